@@ -24,7 +24,7 @@ def _chunked_torch(problem: Problem) -> tuple[Tensor, Tensor]:
 
 
 def _chunked_exact(problem: Problem) -> tuple[Tensor, Tensor]:
-    """Slow, but the only peer that stays accurate far from the origin."""
+    """Slow, but it stays accurate far from the origin, where the dot form cancels."""
     chunks = problem.x.split(dot_form.chunk_rows(problem), dim=-2)
     nearest = [exact_cdist(chunk, problem.y).topk(K, largest=False) for chunk in chunks]
     distances, indices = zip(*nearest, strict=True)
