@@ -1,0 +1,44 @@
+"""The folds, as a start, a step and a merge. They serve sums over features and sums over pairs alike."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...formula.graph import UNIFORM, Node, Space, apply, intern, where
+from .elementwise import maximum
+from .values import Value
+
+# Stands for the running result in the graph of a step.
+TOTAL = intern("total", (), None, Space(UNIFORM))
+
+# Sums run over this many terms at most before they join a larger total, which bounds their rounding error.
+BLOCK = 128
+
+
+class Folding(NamedTuple):
+    start: float
+    step: Callable[[Node, Node], Node]  # from the total so far and a term
+    merge: Callable[[Value, Value], Value]
+
+
+def _added(total: Node, term: Node) -> Node:
+    """The term's gate and last multiplication fuse with the addition."""
+    if term.op == "where" and term.args[2].literal == 0:
+        return where(term.args[0], _added(total, term.args[1]), total)
+    if term.op in ("mul", "square"):
+        return apply("fma", term.args[0], term.args[-1], total)
+    return total - term.args[0] if term.op == "neg" else total + term
+
+
+SUM = Folding(0, _added, operator.add)
+_MAX = Folding(-math.inf, lambda total, term: apply("maximum", term, total), maximum)
+_MAX_OF_MAGNITUDES = Folding(0, lambda total, term: apply("largest_magnitude", total, term), maximum)
+
+
+def folding(node: Node) -> Folding:
+    if node.op == "sum":
+        return SUM
+    return _MAX_OF_MAGNITUDES if node.args[0].op == "abs" else _MAX

@@ -1,0 +1,136 @@
+"""Every row against every column.
+
+One side lies in the lanes: the columns when entries are stored, and otherwise the side that the result keeps,
+so that nothing is ever reduced across lanes. A task packs a few panels of that side and streams its share of
+the other side past them, a block at each step. All that it prepares is its own, so there are no phases.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from ...formula.graph import COLUMN, PAIR, ROW, Node
+from .frame import LENGTH, Frame, Kernel
+from .sides import Panels, Samples, Uniforms, transposer
+from .tile import Tile, needed_in_tiles
+from .values import Operand, Pointer, Value, blocks, intrinsic, larger, smaller
+
+# A task's panels should stay in the second-level cache.
+PANEL_BYTES = 400_000
+
+
+class Consumer(Protocol):
+    """What becomes of the entries. It keeps some state for each panel."""
+
+    roots: Sequence[Node]  # what it evaluates in tiles
+    height: int  # streamed samples per tile, a multiple of every register tile and vector width
+    most_panels: int  # per task
+    scrambled: bool  # whether to visit the streamed blocks out of order
+
+    def state_bytes(self, frame: Frame) -> Operand: ...
+
+    def splits(self, frame: Frame, panels: Value, groups: Value, blocks: Value) -> Value:
+        """Into how many shares to cut the streamed `blocks`, given the panels and groups of the whole batch."""
+
+    def start(self, frame: Frame, state: Pointer) -> None: ...
+
+    def consume(self, tile: Tile, state: Pointer) -> None: ...
+
+    def merge(self, frame: Frame, state: Pointer, later: Pointer) -> None: ...
+
+    def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None: ...
+
+
+def laned_axis(keep: int) -> int:
+    return ROW if keep == ROW else COLUMN
+
+
+class Grid:
+    def __init__(self, kernel: Kernel, consumer: Consumer) -> None:
+        self.kernel, self.consumer, self.height = kernel, consumer, consumer.height
+        self.laned = laned_axis(kernel.program.keep)
+        self.streamed = PAIR - self.laned
+        self._triangle = kernel.program.pairs != "grid"
+        self._hoisted = needed_in_tiles(consumer.roots)
+        self.transposer = transposer(kernel)
+        self.uniforms = Uniforms(kernel, self._hoisted)
+        laned, streamed = ([n for n in self._hoisted if n.axes == axis] for axis in (self.laned, self.streamed))
+        self.panels = Panels(kernel, self.laned, laned, self.uniforms.stored, self.transposer)
+        self.stream = Samples(kernel, self.streamed, streamed, self.height, self.uniforms.stored)
+        self._tile = Tile(self)
+        consumer.consume(self._tile, self._state(self._tile.frame, self._tile.panel))
+
+    def _state(self, frame: Frame, panel: Value) -> Pointer:
+        return frame.pointer("state", "i8") + panel * frame["panel state"]
+
+    def divide(self, frame: Frame) -> None:
+        kernel, consumer = self.kernel, self.consumer
+        items = larger(frame["items"], 1)
+        frame["all panels"] = panels = blocks(frame[LENGTH[self.laned]], kernel.panel)
+        frame["all blocks"] = blocks(frame[LENGTH[self.streamed]], self.height)
+        frame["panel state"] = blocks(frame.function.constant(0) + consumer.state_bytes(frame), 64) * 64
+        values = sum(frame.features(node.feature) for node in self._hoisted if node.axes == self.laned)
+        panel_bytes = frame["panel state"] + (values + 1) * (kernel.panel * kernel.variant.dtype.itemsize)
+        groups = blocks(panels, smaller(larger(PANEL_BYTES // panel_bytes, 4), consumer.most_panels))
+        frame["splits"] = splits = larger(
+            consumer.splits(frame, larger(panels * items, 1), larger(groups * items, 1), frame["all blocks"]), 1
+        )
+        # Equal tasks finish together only if every thread gets as many.
+        multiple = blocks(frame["threads"], items * splits)
+        frame["groups"] = groups = smaller(blocks(groups, multiple) * multiple, panels)
+        frame["panels"] = blocks(panels, larger(groups, 1))
+        frame["task state"] = frame["panels"] * frame["panel state"]
+        frame["pairs per item"] = frame["rows"] * frame["columns"]
+
+    def _each_panel(self, frame: Frame) -> Iterator[tuple[Value, Value, Value]]:
+        """Loop over the task's panels, with the first sample and the number of samples of each."""
+        size = self.kernel.panel
+        for panel in frame.function.range(0, frame["task panels"]):
+            first = frame["first lane"] + panel * size
+            yield panel, first, smaller(frame[LENGTH[self.laned]] - first, size)
+
+    def begin(self, frame: Frame) -> Value:
+        first, end = (frame["all panels"] * (frame["group"] + n) // frame["groups"] for n in (0, 1))
+        frame["first lane"], frame["task panels"] = first * self.kernel.panel, end - first
+        low, high = (frame["all blocks"] * (frame["split"] + n) // frame["splits"] for n in (0, 1))
+        if self._triangle and self.laned == COLUMN:
+            high = smaller(high, blocks(end * self.kernel.panel, self.height))
+        elif self._triangle:
+            low = larger(low, frame["first lane"] // self.height)
+        count = larger(high - low, 0)
+        if self.kernel.program.pairs == "condensed":
+            count *= (frame["pairs"] > 0).to("i64")
+        frame["first block"], frame["task blocks"] = low, count
+        for panel, _, _ in self._each_panel(frame):
+            self.consumer.start(frame, self._state(frame, panel))
+        with frame.function.when(count > 0):
+            self.uniforms.fill(frame, frame[LENGTH[self.streamed]])
+            for panel, first_lane, lanes in self._each_panel(frame):
+                self.panels.fill(frame, panel, first_lane, first_lane + lanes - 1)
+        if not self.consumer.scrambled:
+            return count
+        frame["block bits"] = bits = 64 - intrinsic("ctlz", larger(count, 2) - 1, flags="i1 true")
+        return frame.function.constant(1) << bits
+
+    def step(self, frame: Frame, step: Value) -> Value:
+        function, block = frame.function, step
+        if self.consumer.scrambled:
+            bits = frame["block bits"]
+            block = (intrinsic("bitreverse", step) >> (64 - bits)) & ((function.constant(1) << bits) - 1)
+        with function.when(block < frame["task blocks"]):
+            first = (frame["first block"] + block) * self.height
+            count = smaller(frame[LENGTH[self.streamed]] - first, self.height)
+            self.stream.fill(frame, first, first + count - 1, blocks(count, 24) * 24)
+            for panel, first_lane, lanes in self._each_panel(frame):
+                live = first < first_lane + lanes if self.laned == COLUMN else first_lane < first + count
+                with function.when(live if self._triangle else function.constant(1, "i1")):
+                    frame.call(self._tile.frame, panel, first_lane, lanes, first, count)
+        return frame["task panels"] * (self.kernel.panel * self.height)
+
+    def finish(self, frame: Frame) -> None:
+        for panel, first_lane, lanes in self._each_panel(frame):
+            state = self._state(frame, panel)
+            for split in frame.function.range(1, frame["splits"]):
+                self.consumer.merge(frame, state, state + split * frame["task state"])
+            self.consumer.finish(frame, state, first_lane, lanes)

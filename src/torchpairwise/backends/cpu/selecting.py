@@ -1,0 +1,203 @@
+"""The consumer that keeps the k best entries of each lane.
+
+A vector comparison with each lane's k-th best so far discards nearly every pair. The rest join the lane's
+waiting list, and when one list is full, sorting networks merge the lists of a whole vector of lanes at once.
+Entries are compared as keys, integers that order by value and then by index, so neither the order of the
+visit nor the division of the work can change the result.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ...formula.graph import PAIR, Node, offset
+from .frame import LENGTH, Frame, Kernel
+from .grid import laned_axis
+from .lowering import dot_form_lower_bound
+from .tile import Marks, Tile
+from .values import Operand, Pointer, Value, blocks, fma, intrinsic, larger, select, smaller
+
+EMPTY = 2**63 - 1
+SHORTEST_LIST = 4
+
+Key = list[Value]
+
+
+def _precedes(a: Key, b: Key) -> Value:
+    return a[0] < b[0] if len(a) == 1 else (a[0] < b[0]) | (a[0].eq(b[0]) & (a[1] < b[1]))
+
+
+def _ordered(a: Key, b: Key) -> tuple[Key, Key]:
+    swap = _precedes(b, a)
+    pairs = list(zip(a, b, strict=True))
+    return [select(swap, y, x) for x, y in pairs], [select(swap, x, y) for x, y in pairs]
+
+
+def _monotone(bits: Value) -> Value:
+    """Maps the bits of a float to an integer in the same order, and back."""
+    top = bits.type.bits - 1
+    return bits ^ ((bits >> top) & (2**top - 1))
+
+
+class Selecting:
+    """The state of a panel is each lane's bound, each lane's number waiting, and for each vector of lanes the
+    best keys in order followed by as many places to wait in."""
+
+    height, most_panels, scrambled = 96, 8, True
+
+    def __init__(self, kernel: Kernel, entry: Node, eligible: Node) -> None:
+        self._kernel, self._entry, self._eligible = kernel, entry, eligible
+        self._largest = kernel.program.reduction == "largest"
+        self._words = 2 if kernel.real == "double" or kernel.variant.long else 1
+        self._laned = laned_axis(kernel.program.keep)
+        # A Euclidean distance is filtered by its square, and in dot form by a lower bound of that.
+        self._squared = not self._largest and entry.op == "guarded" and entry.args[0].op == "sqrt"
+        self._exact = entry.args[0].args[0] if self._squared else entry
+        self._filtered = self._exact
+        if kernel.variant.dot_form and not self._largest:
+            self._filtered = dot_form_lower_bound(self._exact, PAIR - self._laned, kernel.format) or self._exact
+        # Leaving out the diagonal costs less on the few pairs that pass the filter.
+        self._screens = [] if eligible.literal or eligible is offset().ne(0) else [eligible]
+        self.roots = [self._filtered, *self._screens]
+        self._flush = self._emit_flush()
+
+    def state_bytes(self, frame: Frame) -> Operand:
+        bits = 64 - intrinsic("ctlz", larger(frame["k"], SHORTEST_LIST) - 1, flags="i1 true")
+        frame["list"] = frame.function.constant(1) << bits
+        return (frame["list"] * (2 * self._words) + 2) * (8 * self._kernel.panel)
+
+    def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:
+        return smaller(blocks(frame["threads"], panels), blocks_ * self.height // (8 * larger(frame["list"], 128)))
+
+    def _bounds(self, state: Pointer) -> Pointer:
+        return state.cast(self._kernel.real)
+
+    def _waiting(self, state: Pointer) -> Pointer:
+        return state.cast("i64") + self._kernel.panel
+
+    def _keys(self, frame: Frame, state: Pointer, lane: Value) -> Pointer:
+        within = lane & (self._kernel.width - 1)
+        return state.cast("i64") + ((lane - within) * frame["list"] * (2 * self._words) + within + 2 * self._kernel.panel)
+
+    def _load(self, keys: Pointer, place: Operand, lanes: int) -> Key:
+        return [(keys + (place * self._words + word) * self._kernel.width).load(lanes) for word in range(self._words)]
+
+    def _store(self, keys: Pointer, place: Operand, key: Key) -> None:
+        for word, value in enumerate(key):
+            (keys + (place * self._words + word) * self._kernel.width).store(value)
+
+    def _empty(self, frame: Frame) -> Key:
+        return [frame.function.constant(EMPTY).broadcast(self._kernel.width)] * self._words
+
+    def _encode(self, value: Value, index: Value) -> Key:
+        # Adding zero makes -0 equal to 0. Every NaN becomes the same one, above infinity.
+        rank = _monotone(select(value.ne(value), math.nan, value + 0).as_integer())
+        rank = (~rank if self._largest else rank).to("i64")
+        return [rank, index] if self._words == 2 else [(rank << 32) | index]
+
+    def _decode(self, key: Key) -> tuple[Value, Value]:
+        rank, index = key if self._words == 2 else (key[0] >> 32, key[0] & 0xFFFFFFFF)
+        rank = rank.to("i32" if self._kernel.real == "float" else "i64")
+        value = _monotone(~rank if self._largest else rank).view(self._kernel.real)
+        empty = key[0].eq(EMPTY)
+        return select(empty, -math.inf if self._largest else math.inf, value), select(empty, -1, index)
+
+    def start(self, frame: Frame, state: Pointer) -> None:
+        function, width = frame.function, self._kernel.width
+        for lane in function.range(0, self._kernel.panel, width):
+            (self._bounds(state) + lane).store(function.constant(math.nan, self._kernel.real).broadcast(width))
+            (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
+            for place in function.range(0, 2 * frame["list"]):
+                self._store(self._keys(frame, state, lane), place, self._empty(frame))
+
+    def consume(self, tile: Tile, state: Pointer) -> None:
+        frame, function, kernel = tile.frame, tile.function, self._kernel
+        tile.require(self.roots)
+        values = tile.buffers.get(self._filtered) or tile.reserve()
+        marks, bounds = Marks(tile), tile.load(self._bounds(state))
+
+        def may_enter(value: Value, bound: Value) -> Value:
+            return ~(value < bound) if self._largest else ~(value > bound)
+
+        for row, evaluate in tile.rows(self.roots):
+            value = tile.filled(evaluate(self._filtered))
+            if self._filtered not in tile.buffers:
+                (values + row * kernel.panel).store(value)
+            marked = may_enter(value, bounds)
+            for screen in self._screens:
+                marked &= evaluate.truth(screen)
+            marks.add(row, marked)
+        for row, lane in marks.each():
+            value = values[row * kernel.panel + lane]
+            is_exact = self._filtered is self._exact
+            with function.when(may_enter(value, self._bounds(state)[lane]) | is_exact):
+                pair = tile.pair(row, lane, {self._exact: value} if is_exact else None)
+                key = self._encode(pair.scalar(self._entry), tile.first + row)
+                if not self._screens:
+                    key = [select(pair.scalar.truth(self._eligible), word, EMPTY) for word in key]
+                self._offer(frame, state, lane, key)
+
+    def _offer(self, frame: Frame, state: Pointer, lane: Value, key: Key) -> None:
+        """A key that is too late stays in an uncounted place, where it can do no harm."""
+        keys, waiting = self._keys(frame, state, lane), self._waiting(state)[lane]
+        self._store(keys, frame["list"] + waiting, key)
+        waiting += _precedes(key, self._load(keys, frame["k"] - 1, 1)).to("i64")
+        self._waiting(state)[lane] = waiting
+        with frame.function.when(waiting.eq(frame["list"]), rarely=True):
+            frame.call(self._flush, state, lane & -self._kernel.width)
+
+    def _emit_flush(self) -> Frame:
+        """The routine `(state, first lane)` that merges the waiting keys of one vector into its best."""
+        kernel, width = self._kernel, self._kernel.width
+        frame = kernel.routine("flush", "ptr", "i64")
+        function, state, lane = frame.function, Pointer(frame.arguments[0], "i8"), frame.arguments[1]
+        length, best = frame["list"], self._keys(frame, state, lane)
+        waiting = best + length * (self._words * width)
+
+        def bitonic_merge(keys: Pointer, half: Value, first_partner: Value) -> None:
+            distance, partner = function.variable(half), function.variable(first_partner)
+            with function.repeat(lambda: distance.value > 0):
+                for pair in function.range(0, length >> 1):
+                    low = pair + (pair & -distance.value)
+                    places = (low, low ^ partner.value)
+                    for place, key in zip(places, _ordered(*(self._load(keys, p, width) for p in places)), strict=True):
+                        self._store(keys, place, key)
+                distance.value = partner.value = distance.value >> 1
+
+        run = function.variable(1)
+        with function.repeat(lambda: run.value < length):
+            bitonic_merge(waiting, run.value, 2 * run.value - 1)
+            run.value *= 2
+        for place in function.range(0, length):
+            mirrored = length - 1 - place
+            self._store(best, place, _ordered(self._load(best, place, width), self._load(waiting, mirrored, width))[0])
+            self._store(waiting, mirrored, self._empty(frame))
+        bitonic_merge(best, length >> 1, length >> 1)
+
+        bound, _ = self._decode(self._load(best, frame["k"] - 1, width))
+        if self._squared:
+            bound = fma(bound * bound, 1 + 8 * kernel.format.epsilon, kernel.format.tiny / kernel.format.epsilon)
+        (self._bounds(state) + lane).store(bound)
+        (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
+        return frame
+
+    def merge(self, frame: Frame, state: Pointer, later: Pointer) -> None:
+        width = self._kernel.width
+        for lane in frame.function.range(0, self._kernel.panel, width):
+            frame.call(self._flush, state, lane)
+            frame.call(self._flush, later, lane)
+            for place in frame.function.range(0, frame["list"]):
+                key = self._load(self._keys(frame, later, lane), place, width)
+                self._store(self._keys(frame, state, lane), frame["list"] + place, key)
+
+    def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
+        function, k = frame.function, frame["k"]
+        item_size = frame[LENGTH[self._laned]] * k
+        results = frame.result(0, self._kernel.real, item_size), frame.result(1, "i64", item_size)
+        for lane in function.range(0, lanes, self._kernel.width):
+            frame.call(self._flush, state, lane)
+        for lane in function.range(0, lanes):
+            for place in function.range(0, k):
+                found = self._decode(self._load(self._keys(frame, state, lane), place, 1))
+                for result, value in zip(results, found, strict=True):
+                    result[(first_lane + lane) * k + place] = value

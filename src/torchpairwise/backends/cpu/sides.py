@@ -1,0 +1,143 @@
+"""Work that depends on one side alone, done once per sample and kept where the tiles will read it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from ...formula.graph import UNIFORM, Node, frontier
+from .frame import Frame, Kernel
+from .pointwise import Pointwise, Stored
+from .values import Operand, Pointer, Value, blocks, larger, select, smaller
+
+
+class Samples:
+    """The values of `nodes` for up to `capacity` samples, one sample after another."""
+
+    def __init__(self, kernel: Kernel, axis: int, nodes: Sequence[Node], capacity: int, stored: Stored) -> None:
+        self.nodes = nodes
+        self.buffers = {
+            node: kernel.reserve(kernel.real, functools.partial(self._size, node, capacity)) for node in nodes
+        }
+        self._fill = frame = kernel.routine("samples", "i64", "i64", "i64", "i64")
+        first, spacing, last, count = frame.arguments
+        for slot in frame.function.range(0, count):
+            sample = Pointwise(frame, {axis: smaller(first + slot * spacing, last)}, stored)
+            for node in nodes:
+                if node.feature is None:
+                    self.at(frame, node, slot).store(sample.scalar(node))
+            for feature in sorted({node.feature for node in nodes if node.feature is not None}):
+                featured = [node for node in nodes if node.feature == feature]
+                for vectors, place, _ in sample.along(featured, feature):
+                    for node, vector in zip(featured, vectors, strict=True):
+                        (self.at(frame, node, slot) + place).store(vector)
+
+    @staticmethod
+    def _size(node: Node, capacity: int, frame: Frame) -> Operand:
+        return capacity if node.feature is None else frame.pitch(node.feature) * capacity
+
+    def at(self, frame: Frame, node: Node, slot: Operand = 0) -> Pointer:
+        return frame.buffer(self.buffers[node]) + (slot if node.feature is None else frame.pitch(node.feature) * slot)
+
+    def fill(self, frame: Frame, first: Operand, last: Operand, count: Operand, spacing: Operand = 1) -> None:
+        """Slots past the last sample repeat it, so that padding is as harmless as real data."""
+        frame.call(self._fill, first, spacing, last, count)
+
+
+class Uniforms:
+    """The values that are the same for every pair of a batch item."""
+
+    def __init__(self, kernel: Kernel, roots: Sequence[Node]) -> None:
+        nodes = frontier(roots, lambda node: node.axes == UNIFORM)
+        self._values = Samples(kernel, UNIFORM, [node for node in nodes if node.op != "centre"], 1, {})
+        self.stored = {node: functools.partial(self._values.at, node=node) for node in self._values.nodes}
+        self._centres = [_Centre(kernel, node, dict(self.stored)) for node in nodes if node.op == "centre"]
+        self.stored |= {centre.node: functools.partial(centre.at) for centre in self._centres}
+
+    def fill(self, frame: Frame, streamed: Operand = 0) -> None:
+        self._values.fill(frame, 0, 0, 1)
+        for centre in self._centres:
+            centre.fill(frame, streamed)
+
+
+class _Centre:
+    """A median of medians of nine samples. Outliers do not move it, and whole numbers stay whole."""
+
+    def __init__(self, kernel: Kernel, node: Node, stored: Stored) -> None:
+        self.node, (self._sampled,) = node, node.args
+        self._samples = Samples(kernel, self._sampled.axes, [self._sampled], 9, stored)
+
+    def at(self, frame: Frame) -> Pointer:
+        return self._samples.at(frame, self._sampled)
+
+    def fill(self, frame: Frame, count: Operand) -> None:
+        width = frame.kernel.width
+        self._samples.fill(frame, count // 18, count - 1, 9, larger(count // 9, 1))
+        for place in frame.function.range(0, frame.features(self.node.feature), width):
+            values = [(self._samples.at(frame, self._sampled, slot) + place).load(width) for slot in range(9)]
+            values = [select(abs(value) < float("inf"), value, 0) for value in values]
+            (self.at(frame) + place).store(_median(*(_median(*values[n::3]) for n in range(3))))
+
+
+def _median(a: Value, b: Value, c: Value) -> Value:
+    return larger(smaller(a, b), smaller(larger(a, b), c))
+
+
+class Panels:
+    """The values of `nodes` with a different sample in each lane, feature after feature."""
+
+    def __init__(self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored, transposer: Frame) -> None:
+        self._staged = Samples(kernel, axis, nodes, kernel.width, stored)
+        self._transposer = transposer
+        self._buffers = {
+            node: kernel.reserve(kernel.real, lambda frame, node=node: frame["panels"] * self._size(frame, node))  # type: ignore[misc]
+            for node in nodes
+        }
+
+    @staticmethod
+    def _size(frame: Frame, node: Node) -> Operand:
+        return frame.kernel.panel * (1 if node.feature is None else frame.pitch(node.feature))
+
+    def at(self, frame: Frame, node: Node, panel: Value) -> Pointer:
+        return frame.buffer(self._buffers[node]) + panel * self._size(frame, node)
+
+    def fill(self, frame: Frame, panel: Value, first: Value, last: Value) -> None:
+        kernel = frame.kernel
+        for lane in frame.function.range(0, kernel.panel, kernel.width):
+            with frame.function.when(first + lane <= last):
+                self._staged.fill(frame, first + lane, last, kernel.width)
+            for node in self._buffers:
+                source, target = self._staged.at(frame, node), self.at(frame, node, panel) + lane
+                if node.feature is None:
+                    target.store(source.load(kernel.width))
+                else:
+                    length = frame.features(node.feature)
+                    frame.call(self._transposer, source, frame.pitch(node.feature), target, kernel.panel, length)
+
+
+def transposer(kernel: Kernel) -> Frame:
+    """The routine `(source, pitch, target, pitch, length)` that turns one vector's worth of rows into columns.
+
+    It works in whole square blocks, so both buffers need room for `length` rounded up to the vector width.
+    """
+    frame = kernel.routine("transpose", "ptr", "i64", "ptr", "i64", "i64")
+    source, source_pitch, target, target_pitch, length = frame.arguments
+    width = kernel.width
+    for place in frame.function.range(0, blocks(length, width) * width, width):
+        rows = [(Pointer(source, kernel.real) + (source_pitch * n + place)).load(width) for n in range(width)]
+        for n, column in enumerate(transposed(rows)):
+            (Pointer(target, kernel.real) + (place + n) * target_pitch).store(column)
+    return frame
+
+
+def transposed(rows: list[Value]) -> list[Value]:
+    """Each round interleaves the first half of the rows with the second."""
+    half = len(rows) // 2
+    order = [lane // 2 + lane % 2 * len(rows) for lane in range(2 * len(rows))]
+    for _ in range(half.bit_length()):
+        rows = [
+            rows[n].shuffle(rows[n + half], lanes)
+            for n in range(half)
+            for lanes in (order[: len(rows)], order[len(rows) :])
+        ]
+    return rows

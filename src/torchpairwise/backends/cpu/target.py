@@ -1,0 +1,58 @@
+"""The processors that kernels are generated for."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, replace
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+    features: str
+    vector_bytes: int
+    registers: int
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def subtracts_for_free(self) -> bool:
+        """Whether separate adders make `(a - b)²` as fast as `a·b`, which leaves the dot form no purpose."""
+        return self.cpu == "znver5"
+
+
+@functools.cache
+def host() -> Target:
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    if all(features.get(f"avx512{part}") for part in ("f", "bw", "dq", "vl")):
+        vector_bytes, registers = 64, 32
+    elif features.get("avx2"):
+        vector_bytes, registers = 32, 16
+    else:
+        vector_bytes, registers = 16, 16 if triple.startswith("x86") else 32
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bytes, registers)
+
+
+_X86 = "x86_64-unknown-linux-gnu"
+
+# Instruction sets for object files, and for tests on a processor that has more.
+PORTABLE = {
+    "avx512": Target(_X86, "x86-64-v4", "+avx512f,+avx512bw,+avx512dq,+avx512vl,+f16c", 64, 32),
+    "avx2": Target(_X86, "x86-64-v3", "+avx2,+fma,+bmi2,+f16c", 32, 16),
+    "baseline": Target(_X86, "x86-64", "", 16, 16),
+    "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32),
+}
+
+
+@functools.cache
+def runnable(name: str) -> Target:
+    """A portable instruction set, after checking that this processor has it."""
+    wanted, here = PORTABLE[name], host()
+    same_family = wanted.triple.startswith("x86") == here.triple.startswith("x86")
+    if not same_family or not all(here.has(feature[1:]) for feature in wanted.features.split(",") if feature):
+        raise ValueError(f"this processor ({here.cpu}) cannot run {name} code")
+    return replace(wanted, triple=here.triple)

@@ -1,0 +1,262 @@
+"""One tile of the grid: a panel of samples in the lanes against a block of streamed samples.
+
+A tile is computed in stages that meet in cache-sized buffers. Each fold, guard and pair tensor has a stage,
+and the consumer adds the last one. Small separate loops compile fast and never run out of registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ...formula.graph import COLUMN, FOLDS, PAIR, ROW, UNIFORM, Node, frontier, walk
+from .elementwise import Evaluator
+from .folding import BLOCK, TOTAL, Folding, folding
+from .frame import condensed_start
+from .lowering import BY_PAIR_OR_TILE
+from .pointwise import Pointwise
+from .values import Operand, Pointer, Value, intrinsic, larger, select, smaller
+
+if TYPE_CHECKING:
+    from .grid import Grid
+
+
+def _has_stage(node: Node) -> bool:
+    return node.axes == PAIR and (node.op in FOLDS or node.op in ("guarded", "operand"))
+
+
+def needed_in_tiles(roots: Sequence[Node]) -> list[Node]:
+    """The one-sided values that the stages for `roots` read."""
+
+    def ends(node: Node) -> bool:
+        return node.axes != PAIR or node.op == "guarded"
+
+    found: dict[Node, None] = {}
+    for node in frontier(roots, ends):
+        inner = node.args[: 3 if node.attribute == BY_PAIR_OR_TILE else 2]
+        found.update(dict.fromkeys(needed_in_tiles(inner) if node.axes == PAIR else [node]))
+    return list(found)
+
+
+class Tile:
+    """The routine `(panel, first lane, lanes, first streamed sample, count)`, while it is emitted."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.kernel = grid, grid.kernel
+        self.frame = self.kernel.routine("tile", "i64", "i64", "i64", "i64", "i64")
+        self.function = self.frame.function
+        self.panel, self.first_lane, self.lanes, self.first, self.count = self.frame.arguments
+        self.buffers: dict[Node, Pointer] = {}
+
+    def reserve(self, element: str | None = None) -> Pointer:
+        buffer = self.kernel.reserve(element or self.kernel.real, self.grid.height * self.kernel.panel)
+        return self.frame.buffer(buffer)
+
+    def load(self, address: Pointer) -> Value:
+        return address.load(self.kernel.width, self.kernel.parts)
+
+    def filled(self, value: Operand) -> Value:
+        value = value if isinstance(value, Value) else self.function.constant(value, self.kernel.real)
+        return self.function.filled(value, self.kernel.width, self.kernel.parts)
+
+    def pair(self, row: Value, lane: Value, known: dict[Node, Value] | None = None) -> Pointwise:
+        at = {self.grid.streamed: self.first + row, self.grid.laned: self.first_lane + lane}
+        return Pointwise(self.frame, at, self.grid.uniforms.stored, known)
+
+    def is_source(self, node: Node) -> bool:
+        return node.axes != PAIR or node in self.buffers
+
+    def _source(self, node: Node, row: Operand, place: Operand) -> Value:
+        frame, grid, kernel = self.frame, self.grid, self.kernel
+        place = 0 if node.feature is None else place
+        if node in self.buffers:
+            return self.load(self.buffers[node] + row * kernel.panel)
+        if node.axes == UNIFORM:
+            return grid.uniforms.stored[node](frame)[place]
+        if node.axes == grid.streamed:
+            return grid.stream.at(frame, node, row)[place]
+        if node.axes == grid.laned:
+            return self.load(grid.panels.at(frame, node, self.panel) + place * kernel.panel)
+        numbers = self.function.lane_numbers(kernel.real, kernel.width, kernel.parts)
+        ahead = numbers + (self.first_lane - self.first - row).to(kernel.real)
+        return ahead if grid.laned == COLUMN else -ahead
+
+    def _evaluator(self, row: Operand, place: Operand, known: dict[Node, Value]) -> Evaluator:
+        def source(node: Node) -> Value:
+            return self._source(node, row, place)
+
+        return Evaluator(self.function, self.kernel.real, source, self.is_source, known)
+
+    def rows(self, roots: Sequence[Node]) -> Iterator[tuple[Value, Evaluator]]:
+        """Loop over the streamed samples, with an evaluator for `roots`."""
+        self.require(roots)
+        steady = [n for n in frontier(roots, self.is_source) if n.axes in (UNIFORM, self.grid.laned)]
+        known = {node: self._source(node, 0, 0) for node in steady}
+        for row in self.function.range(0, self.count):
+            yield row, self._evaluator(row, 0, known)
+
+    def require(self, roots: Sequence[Node]) -> None:
+        """Emit the stages that `roots` wait for."""
+        for node in frontier(roots, lambda node: self.is_source(node) or _has_stage(node)):
+            if self.is_source(node):
+                continue
+            buffer = self.reserve()
+            if node.op == "guarded":
+                self._guard(node, buffer)
+            elif node.op == "operand":
+                self._gather(node.attribute, buffer)
+            else:
+                self._fold(node, buffer)
+            self.buffers[node] = buffer
+
+    def materialise(self, terms: Sequence[Node], along: Sequence[Node] = ()) -> Iterator[Evaluator]:
+        """Store what `terms` need once per pair rather than once per feature. The same loop yields an
+        evaluator for the nodes in `along`."""
+        scalars = frontier(terms, lambda node: node.feature is None or node.axes != PAIR)
+        self.require([*scalars, *along])
+        buffers = {node: self.reserve() for node in scalars if not self.is_source(node)}
+        if buffers or along:
+            for row, evaluate in self.rows([*buffers, *along]):
+                for node, buffer in buffers.items():
+                    (buffer + row * self.kernel.panel).store(self.filled(evaluate(node)))
+                yield evaluate
+        self.buffers |= buffers
+
+    def register_rows(self, term: Node, held: int = 0) -> int:
+        """How many rows of accumulators fit beside the term's temporaries and `held` rows each of operands."""
+        operations = sum(not self.is_source(node) for node in walk([term], self.is_source))
+        rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (1 + held)
+        return min(8, max(rows, 1) * (4 if self.kernel.variant.narrow else 1))
+
+    def contract(
+        self,
+        fold: Folding,
+        term: Node,
+        span: tuple[Operand, Operand],
+        coordinates: Sequence[Callable[[Value], tuple[Operand, Operand]]],
+        held: Sequence[Node] = (),
+    ) -> list[Value]:
+        """The register tile. For each of `coordinates`, which maps the index in `span` to a streamed sample
+        and a feature, fold `term`. The nodes in `held` do not change along the span and stay in registers."""
+        step = fold.step(TOTAL, term)
+        totals = [self.function.variable(self.filled(fold.start)) for _ in coordinates]
+        zero = self.function.constant(0)
+        knowns = [{node: self._source(node, *at(zero)) for node in held} for at in coordinates]
+        for index in self.function.range(*span):
+            for total, at, known in zip(totals, coordinates, knowns, strict=True):
+                total.value = self._evaluator(*at(index), known | {TOTAL: total.value})(step)
+        return [total.value for total in totals]
+
+    def merge(self, fold: Folding, address: Pointer, partial: Value) -> None:
+        address.store(fold.merge(self.load(address), partial.to(address.element)))
+
+    def _fold(self, node: Node, buffer: Pointer) -> None:
+        function, panel = self.function, self.kernel.panel
+        (term,), fold = node.args, folding(node)
+        for _ in self.materialise([term]):
+            pass
+        totals = self.reserve("double") if self.kernel.variant.deep else buffer
+        length, height = self.frame[f"features {node.attribute}"], self.register_rows(term)
+        for start in function.range(0, larger(length, 1), BLOCK):
+            span = (start, smaller(start + BLOCK, length))
+            for top in function.range(0, self.count, height):
+                rows = [top + n for n in range(height)]
+                partials = self.contract(fold, term, span, [lambda c, row=row: (row, c) for row in rows])  # type: ignore[misc]
+                for is_first in function.either(start.eq(0)):
+                    for n, partial in enumerate(partials):
+                        address = totals + top * panel + n * panel
+                        if is_first:
+                            address.store(partial.to(totals.element))
+                        else:
+                            self.merge(fold, address, partial)
+        if totals is not buffer:
+            for row in function.range(0, self.count):
+                (buffer + row * panel).store(self.load(totals + row * panel).to(buffer.element))
+
+    def _guard(self, node: Node, buffer: Pointer) -> None:
+        fast, suspect, exact = node.args
+        panel, marks = self.kernel.panel, Marks(self)
+        for row, evaluate in self.rows([fast, suspect]):
+            (buffer + row * panel).store(self.filled(evaluate(fast)))
+            marks.add(row, evaluate.truth(suspect))
+        if node.attribute == BY_PAIR_OR_TILE:
+            # In sixteenths of a cycle, roughly: a lone pair costs 400 + 2D, and a pair of a whole tile D.
+            length = self.frame[f"features {exact.attribute}"]
+            with self.function.when(marks.total() * (400 + 2 * length) > self.count * panel * length):
+                self._fold(exact, buffer)
+                marks.clear()
+        for row, lane in marks.each():
+            buffer[row * panel + lane] = self.pair(row, lane).scalar(exact)
+
+    def _gather(self, index: int, buffer: Pointer) -> None:
+        """Copy this tile of a pair tensor, along whichever axis is contiguous."""
+        frame, function, kernel, grid = self.frame, self.function, self.kernel, self.grid
+        strides = {axis: frame[f"stride {index} {axis}"] for axis in (ROW, COLUMN)}
+        condensed = kernel.program.flat_pairs
+
+        def copy(axis: int, fixed: Value, first: Value, count: Value, target: Pointer) -> None:
+            """`count` entries along `axis`, at index `fixed` of the other."""
+            if condensed:
+                stride, low = strides[ROW], larger(fixed + 1 - first, 0)
+                source = frame.operand(index) + (condensed_start(frame, fixed) + first) * stride
+            else:
+                stride, low = strides[axis], function.constant(0)
+                source = frame.operand(index) + (fixed * strides[PAIR - axis] + first * stride)
+            for place in function.range(0, count, kernel.width):
+                whole = (low <= place) & (place + kernel.width <= count)
+                for vectors in function.either(whole & stride.below(2)):
+                    if not vectors:
+                        (target + place).store(function.constant(0, kernel.real).broadcast(kernel.width))
+                        for n in function.range(larger(low, place), smaller(place + kernel.width, count)):
+                            target[n] = frame.read(index, source + n * stride)
+                        continue
+                    for repeated in function.either(stride.eq(0)):
+                        value = frame.read(index, source) if repeated else frame.read(index, source + place, kernel.width)
+                        (target + place).store(value.broadcast(kernel.width))
+
+        by_lanes = strides[grid.laned] <= strides[grid.streamed]
+        for along_lanes in [grid.laned == COLUMN] if condensed else function.either(by_lanes):
+            if along_lanes:
+                for row in function.range(0, self.count):
+                    copy(grid.laned, self.first + row, self.first_lane, self.lanes, buffer + row * kernel.panel)
+                continue
+            staged = self.reserve()
+            for lane in function.range(0, self.lanes):
+                copy(grid.streamed, self.first_lane + lane, self.first, self.count, staged + lane * grid.height)
+            for lane in function.range(0, self.lanes, kernel.width):
+                source = staged + lane * grid.height
+                frame.call(grid.transposer, source, grid.height, buffer + lane, kernel.panel, self.count)
+
+
+class Marks:
+    """The pairs of a tile that need a second look. Marking and visiting take no branch per pair."""
+
+    def __init__(self, tile: Tile) -> None:
+        self._tile, self._function = tile, tile.function
+        self._bits, self._rows = (tile.function.allocate("i64", tile.grid.height + 1) for _ in range(2))
+        self._count = tile.function.variable(0)
+        self._real_lanes = ~(tile.function.constant(-2) << (tile.lanes - 1))
+
+    def add(self, row: Value, marked: Value) -> None:
+        bits, count = self._tile.filled(marked).bitmask() & self._real_lanes, self._count.value
+        self._bits[count], self._rows[count] = bits, row
+        self._count.value = count + bits.ne(0).to("i64")
+
+    def clear(self) -> None:
+        self._count.value = self._function.constant(0)
+
+    def total(self) -> Value:
+        total = self._function.variable(0)
+        for place in self._function.range(0, self._count.value):
+            total.value += intrinsic("ctpop", self._bits[place])
+        return total.value
+
+    def each(self) -> Iterator[tuple[Value, Value]]:
+        """Loop over the row and lane of each mark."""
+        place, bits = self._function.variable(0), self._function.variable(self._bits[0])
+        with self._function.repeat(lambda: place.value < self._count.value):
+            row, lane = self._rows[place.value], intrinsic("cttz", bits.value, flags="i1 true")
+            rest = bits.value & (bits.value - 1)
+            bits.value = select(rest.eq(0), self._bits[place.value + 1], rest)
+            place.value += rest.eq(0).to("i64")
+            yield row, lane

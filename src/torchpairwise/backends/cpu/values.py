@@ -1,0 +1,287 @@
+"""Typed LLVM values and pointers with Python's operators."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from .builder import Function
+
+BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "half": 16, "float": 32, "double": 64, "ptr": 64}
+
+
+class Type(NamedTuple):
+    element: str
+    lanes: int = 1  # 1 is a scalar
+
+    def __str__(self) -> str:
+        return self.element if self.lanes == 1 else f"<{self.lanes} x {self.element}>"
+
+    @property
+    def is_real(self) -> bool:
+        return self.element in ("half", "float", "double")
+
+    @property
+    def bits(self) -> int:
+        return BITS[self.element]
+
+    @property
+    def suffix(self) -> str:
+        """The name of this type within the name of an intrinsic."""
+        return ("" if self.lanes == 1 else f"v{self.lanes}") + ("f" if self.is_real else "i") + str(self.bits)
+
+    def of(self, element: str) -> Type:
+        return Type(element, self.lanes)
+
+    def literal(self, number: float | Sequence[float]) -> str:
+        if isinstance(number, Sequence):
+            return "<" + ", ".join(f"{self.element} {Type(self.element).literal(n)}" for n in number) + ">"
+        if self.lanes > 1:
+            return f"splat ({self.element} {Type(self.element).literal(number)})"
+        if not self.is_real:
+            return str(int(number))
+        if self.element == "float":
+            too_large = abs(number) >= 2.0**128 - 2.0**103
+            number = number * float("inf") if too_large else struct.unpack("f", struct.pack("f", number))[0]
+        return "0x" + struct.pack(">d", number).hex()
+
+
+def _arithmetic(integer: str, real: str = "", reflected: bool = False) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        a, b = unify(other, self) if reflected else unify(self, other)
+        name = real if a.type.is_real else integer
+        return a.function.each(a.type, lambda x, y: f"{name} {a.type} {x}, {y}", a, b)
+
+    return method
+
+
+def _comparison(integer: str, real: str) -> Callable[[Value, Operand], Value]:
+    def method(self: Value, other: Operand) -> Value:
+        a, b = unify(self, other)
+        name = f"fcmp {real}" if a.type.is_real else f"icmp {integer}"
+        return a.function.each(a.type.of("i1"), lambda x, y: f"{name} {a.type} {x}, {y}", a, b)
+
+    return method
+
+
+class Value:
+    """A scalar, a vector, or several vectors side by side (`parts`), whose instructions interleave.
+
+    Scalars and Python numbers broadcast. Integers are signed. No operation assumes that NaN is absent.
+    """
+
+    __slots__ = ("function", "parts", "type")
+
+    def __init__(self, function: Function, type: Type, *parts: str) -> None:
+        self.function, self.type, self.parts = function, type, parts
+
+    def __str__(self) -> str:
+        (part,) = self.parts
+        return f"{self.type} {part}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("an emitted value is not known while emitting; use Function.when")
+
+    __add__, __radd__ = _arithmetic("add", "fadd"), _arithmetic("add", "fadd", True)
+    __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", True)
+    __mul__, __rmul__ = _arithmetic("mul", "fmul"), _arithmetic("mul", "fmul", True)
+    __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", True)
+    __floordiv__, __rfloordiv__ = _arithmetic("udiv"), _arithmetic("udiv", reflected=True)
+    __mod__ = _arithmetic("urem")
+    __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
+    __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
+    __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
+    __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
+    eq, ne = _comparison("eq", "oeq"), _comparison("ne", "une")
+    differs = _comparison("ne", "one")  # false for NaN
+    below = _comparison("ult", "ult")  # unsigned
+
+    def __invert__(self) -> Value:
+        return self ^ -1
+
+    def __neg__(self) -> Value:
+        if not self.type.is_real:
+            return 0 - self
+        return self.function.each(self.type, lambda x: f"fneg {self.type} {x}", self)
+
+    def __abs__(self) -> Value:
+        return intrinsic("fabs", self)
+
+    def like(self, number: float) -> Value:
+        return Value(self.function, self.type, self.type.literal(number))
+
+    def is_null(self) -> Value:
+        return self.function.instruction(Type("i1"), f"icmp eq {self}, null")
+
+    def split(self) -> list[Value]:
+        return [Value(self.function, self.type, part) for part in self.parts]
+
+    def to(self, element: str, signed: bool = True) -> Value:
+        """Convert the number. A truth value converts to 0 or 1, and anything nonzero to true."""
+        source, result = self.type, self.type.of(element)
+        if source == result:
+            return self
+        if element == "i1":
+            return self.ne(0)
+        signed = signed and source.element != "i1"
+        if source.element == "i1" and result.is_real:
+            return select(self, self.function.constant(1, element), 0)
+        if source.is_real and result.is_real:
+            name = "fpext" if result.bits > source.bits else "fptrunc"
+        elif source.is_real or result.is_real:
+            name = "fptosi" if source.is_real else "sitofp" if signed else "uitofp"
+        else:
+            name = "trunc" if result.bits < source.bits else "sext" if signed else "zext"
+        return self.function.each(result, lambda x: f"{name} {source} {x} to {result}", self)
+
+    def view(self, element: str) -> Value:
+        """The same bits as another type."""
+        result = self.type.of(element)
+        return self.function.each(result, lambda x: f"bitcast {self.type} {x} to {result}", self)
+
+    def as_integer(self) -> Value:
+        return self.view(f"i{self.type.bits}")
+
+    def broadcast(self, lanes: int) -> Value:
+        if self.type.lanes == lanes:
+            return self
+        wide = Type(self.type.element, lanes)
+        first = self.function.instruction(wide, f"insertelement {wide} poison, {self}, i32 0")
+        return first.shuffle(first, [0] * lanes)
+
+    def shuffle(self, other: Value, order: Sequence[int]) -> Value:
+        indices = Type("i32", len(order))
+        text = f"shufflevector {self}, {other}, {indices} {indices.literal(order)}"
+        return self.function.instruction(Type(self.type.element, len(order)), text)
+
+    def reduce(self, combine: Callable[[Value, Value], Value]) -> Value:
+        """Combine the lanes of one vector in a fixed tree."""
+        value = self
+        while (half := value.type.lanes // 2) > 1:
+            value = combine(value.shuffle(value, range(half)), value.shuffle(value, range(half, 2 * half)))
+        scalar = Type(value.type.element)
+        return combine(*(self.function.instruction(scalar, f"extractelement {value}, i32 {n}") for n in (0, 1)))
+
+    def bitmask(self) -> Value:
+        """The lanes of a truth value as the bits of an i64."""
+        word = Type(f"i{self.type.lanes}")
+        bits = self.function.constant(0)
+        for place, part in enumerate(self.split()):
+            packed = self.function.instruction(word, f"bitcast {part} to {word}")
+            bits |= self.function.instruction(Type("i64"), f"zext {packed} to i64") << place * self.type.lanes
+        return bits
+
+
+Operand = Value | float
+
+
+def unify(*operands: Operand) -> list[Value]:
+    """Bring numbers and scalars to the type of the widest value."""
+    widest = max((x for x in operands if isinstance(x, Value)), key=lambda value: value.type.lanes)
+    values = [x.broadcast(widest.type.lanes) if isinstance(x, Value) else widest.like(x) for x in operands]
+    if any(value.type != widest.type for value in values):
+        raise TypeError(f"mixed types: {[str(value.type) for value in values]}")
+    return values
+
+
+def intrinsic(name: str, *operands: Operand, flags: str = "") -> Value:
+    """An overloaded LLVM intrinsic whose arguments and result have one type."""
+    values = unify(*operands)
+    type, function = values[0].type, values[0].function
+    return function.each(
+        type,
+        lambda *parts: function.calling(
+            type, f"llvm.{name}.{type.suffix}", [f"{type} {part}" for part in parts] + [flags] * bool(flags)
+        ),
+        *values,
+    )
+
+
+def select(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+    if not isinstance(chosen, Value) and not isinstance(otherwise, Value):
+        chosen = condition.function.constant(chosen)
+    a, b = unify(chosen, otherwise)
+    if condition.type.lanes > 1:
+        a, b = a.broadcast(condition.type.lanes), b.broadcast(condition.type.lanes)
+    return a.function.each(
+        a.type, lambda c, x, y: f"select {condition.type} {c}, {a.type} {x}, {a.type} {y}", condition, a, b
+    )
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Value:
+    """`a·b + c`, fused where the processor can."""
+    return intrinsic("fmuladd", a, b, c)
+
+
+def smaller(a: Operand, b: Operand) -> Value:
+    """Gives `a` if either is NaN."""
+    x, y = unify(a, b)
+    return select(y < x, y, x)
+
+
+def larger(a: Operand, b: Operand) -> Value:
+    """Gives `a` if either is NaN."""
+    x, y = unify(a, b)
+    return select(y > x, y, x)
+
+
+def blocks(count: Value, block: Operand) -> Value:
+    """How many blocks cover `count` items."""
+    return (count + block - 1) // block
+
+
+class Pointer:
+    """An address that steps in units of `element`."""
+
+    def __init__(self, address: Value, element: str) -> None:
+        self.address, self.element, self.function = address, element, address.function
+
+    def __add__(self, count: Operand) -> Pointer:
+        if isinstance(count, int) and count == 0:
+            return self
+        index = count if isinstance(count, Value) else f"i64 {count}"
+        text = f"getelementptr {self.element}, {self.address}, {index}"
+        return Pointer(self.function.instruction(Type("ptr"), text), self.element)
+
+    def __getitem__(self, index: Operand) -> Value:
+        return (self + index).load()
+
+    def __setitem__(self, index: Operand, value: Operand) -> None:
+        (self + index).store(value if isinstance(value, Value) else self.function.constant(value, self.element))
+
+    def cast(self, element: str) -> Pointer:
+        return Pointer(self.address, element)
+
+    def load(self, lanes: int = 1, parts: int = 1, mask: Value | None = None) -> Value:
+        """Lanes that `mask` leaves out are not touched, and read as 0."""
+        type, function = Type(self.element, lanes), self.function
+        loaded = []
+        for place in range(parts):
+            address = (self + place * lanes).address
+            text = f"load {type}, {address}, align 1"
+            if mask is not None:
+                args = [f"ptr align 1 {address.parts[0]}", str(mask.split()[place]), f"{type} zeroinitializer"]
+                text = function.calling(type, f"llvm.masked.load.{type.suffix}.p0", args)
+            loaded += function.instruction(type, text).parts
+        return Value(function, type, *loaded)
+
+    def store(self, value: Value, mask: Value | None = None) -> None:
+        if value.type.element != self.element:
+            raise TypeError(f"storing {value.type} through a pointer to {self.element}")
+        for place, part in enumerate(value.split()):
+            address = (self + place * value.type.lanes).address
+            text = f"store {part}, {address}, align 1"
+            if mask is not None:
+                args = [str(part), f"ptr align 1 {address.parts[0]}", str(mask.split()[place])]
+                text = self.function.calling("void", f"llvm.masked.store.{value.type.suffix}.p0", args)
+            self.function.statement(text)
+
+    def prefetch(self, write: bool = False) -> None:
+        args = [str(self.address), f"i32 {int(write)}", "i32 3", "i32 1"]
+        self.function.statement(self.function.calling("void", "llvm.prefetch.p0", args))
+
+    def increment(self) -> Value:
+        """Atomically add one, and give the value from before."""
+        return self.function.instruction(Type("i64"), f"atomicrmw add {self.address}, i64 1 acq_rel")

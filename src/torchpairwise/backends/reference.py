@@ -1,0 +1,217 @@
+"""The back end in plain PyTorch operations, for any device. It works in tiles of bounded size."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from ..formula.graph import COLUMN, PAIR, ROW, Node, walk
+from ..formula.program import OUT_OF_RANGE, Program, measure, parse, results
+
+# Elements in one tile of one node.
+TILE_ELEMENTS = 2**20
+
+
+def _norm(term: Tensor, weight: Tensor, p: Tensor) -> Tensor:
+    size = torch.where((weight != 0) | term.isnan(), term.abs(), 0)
+    largest = size.amax(-1, keepdim=True)
+    scale = torch.where((largest > 0) & (largest < math.inf), largest, 1)
+    return scale * (weight * (size / scale) ** p).sum(-1, keepdim=True) ** (1 / p)
+
+
+_OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    name: getattr(torch, name)
+    for name in "add sub mul div neg abs square sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2 "
+    "floor round maximum minimum lt le eq ne".split()
+} | {
+    "sign": lambda x: torch.where(x.isnan(), x, x.sign()),
+    "and": torch.logical_and,
+    "or": torch.logical_or,
+    "not": torch.logical_not,
+    "at_least": torch.maximum,
+    "at_most": torch.minimum,
+    "where": lambda condition, a, b: torch.where(condition != 0, a, b),
+    "detach": operator.pos,
+    "declared": lambda value, variable, slope: value,
+    "sum": lambda term: term.sum(-1, keepdim=True),
+    "max": lambda term: term.amax(-1, keepdim=True),
+    "norm": _norm,
+}
+
+
+class _Call:
+    """Values in a tile are `[*batch, rows, columns, features]`, with 1 for an axis that they lack. Flat pairs
+    lie along the rows."""
+
+    def __init__(
+        self, program: Program, tensors: Sequence[Tensor], numbers: Sequence[float], dtype: torch.dtype, side: int
+    ) -> None:
+        self.program, self.tensors, self.numbers, self.dtype = program, tensors, numbers, dtype
+        self.sizes = measure(program, [tensor.shape for tensor in tensors])
+        self.device = next((tensor.device for tensor in tensors if not tensor.is_cpu), tensors[0].device)
+        self.order = walk(program.roots)
+        per_pair = max(math.prod(self.sizes.batch), 1) * max((1, *self.sizes.features))
+        self.tile_pairs = side * side or max(TILE_ELEMENTS // per_pair, 1)
+
+    def arange(self, span: slice) -> Tensor:
+        return torch.arange(span.start, span.stop, device=self.device)
+
+    def evaluate(self, fetch: Callable[[Tensor, int], Tensor], offset: Tensor) -> list[Tensor]:
+        """`fetch` cuts the tile out of a tensor `[*batch, axes, features]`."""
+        values: dict[Node, Tensor] = {}
+        last_use = {arg: node for node in self.order for arg in node.args}
+        for node in self.order:
+            args = [values[arg] for arg in node.args]
+            if node.op == "operand":
+                tensor = self.tensors[node.attribute].to(self.device)
+                value = fetch(tensor if node.feature is not None else tensor.unsqueeze(-1), node.axes)
+            elif node.op == "require":
+                if not args[1].all():
+                    raise ValueError(node.attribute)
+                value = args[0]
+            elif node.args:
+                value = _OPERATIONS[node.op](*args)
+            else:
+                value = offset if node.op == "offset" else self._uniform(node)
+            values[node] = value.to(self.dtype)
+            for arg in set(node.args).difference(self.program.roots):
+                if last_use[arg] is node:
+                    del values[arg]
+        return [values[root] for root in self.program.roots]
+
+    def _uniform(self, node: Node) -> Tensor:
+        if node.op == "position":
+            return self.arange(slice(0, self.sizes.features[node.attribute])).view(1, 1, -1)
+        given = {"number": self.numbers, "size": self.sizes.features}
+        value = given[node.op][node.attribute] if node.op in given else node.literal
+        return torch.tensor([[[value]]], dtype=self.dtype, device=self.device)
+
+    def full(self, value: Tensor, rows: int, columns: int, feature: int | None) -> Tensor:
+        return value.expand(*self.sizes.batch, rows, columns, 1 if feature is None else self.sizes.features[feature])
+
+    def grid_tiles(self) -> Iterator[tuple[slice, slice, list[Tensor]]]:
+        width = max(min(self.sizes.columns, max(math.isqrt(self.tile_pairs), self.tile_pairs // max(self.sizes.rows, 1))), 1)
+        for rows in _spans(self.sizes.rows, max(self.tile_pairs // width, 1)):
+            for columns in _spans(self.sizes.columns, width):
+                yield rows, columns, self._grid_tile(rows, columns)
+
+    def _grid_tile(self, rows: slice, columns: slice) -> list[Tensor]:
+        def fetch(tensor: Tensor, axes: int) -> Tensor:
+            tensor = tensor if axes & COLUMN else tensor.unsqueeze(-2)
+            tensor = tensor if axes & ROW else tensor.unsqueeze(-3)
+            return tensor[..., rows if axes & ROW else slice(None), columns if axes & COLUMN else slice(None), :]
+
+        offset = (self.arange(columns) - self.arange(rows)[:, None])[..., None]
+        values = self.evaluate(fetch, offset * (self.program.pairs != "rows"))
+        shape = offset.shape[:2]
+        return [self.full(value, *shape, feature) for value, (_, feature) in zip(values, self.program.outputs, strict=True)]
+
+    def flat_tiles(self) -> Iterator[tuple[slice, dict[int, Tensor], list[Tensor]]]:
+        sizes = self.sizes
+        for span in _spans(sizes.pairs, self.tile_pairs):
+            if self.program.pairs == "listed":
+                rows, columns = (indices[..., span] for indices in self.tensors[:2])
+                if (rows >= sizes.rows).any() or (columns >= sizes.columns).any():
+                    raise ValueError(OUT_OF_RANGE)
+            else:
+                rows, columns = condensed_pairs(self.arange(span), sizes.rows)
+            present = (rows >= 0) & (columns >= 0)
+            if present.any():
+                at = {ROW: rows.clamp(min=0), COLUMN: columns.clamp(min=0)}
+                at = {axis: index.expand(*sizes.batch, -1)[..., None] for axis, index in at.items()}
+                values = self._flat_tile(span, at)
+                yield span, at, [torch.where(present[..., None], value, 0) for value in values]
+
+    def _flat_tile(self, span: slice, at: dict[int, Tensor]) -> list[Tensor]:
+        def fetch(tensor: Tensor, axes: int) -> Tensor:
+            if axes in at:
+                return tensor.expand(*self.sizes.batch, -1, -1).take_along_dim(at[axes], -2).unsqueeze(-2)
+            return tensor[..., span, None, :] if axes == PAIR else tensor[..., None, None, :]
+
+        values = self.evaluate(fetch, (at[COLUMN] - at[ROW])[..., None])
+        return [
+            self.full(value, span.stop - span.start, 1, feature).squeeze(-2)
+            for value, (_, feature) in zip(values, self.program.outputs, strict=True)
+        ]
+
+
+def _spans(length: int, step: int) -> Iterator[slice]:
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def condensed_pairs(places: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The row and column at these places among the condensed pairs of `count` samples."""
+    rows = torch.arange(count, device=places.device)
+    starts = rows * (2 * count - rows - 1) // 2
+    found = torch.searchsorted(starts, places, right=True) - 1
+    return found, places - starts[found] + found + 1
+
+
+def run(
+    text: str, tensors: Sequence[Tensor], numbers: Sequence[float], dtype: torch.dtype, k: int, chunk_size: int
+) -> list[Tensor]:
+    program = parse(text)
+    call = _Call(program, [tensor.detach() for tensor in tensors], numbers, dtype, chunk_size)
+    shapes = [shape for shape, _ in results(program, call.sizes, dtype, k)]
+    with torch.autocast(call.device.type, enabled=False):
+        if program.selects:
+            return _select(call, shapes[0])
+        # Apple's GPUs have no float64.
+        sums = program.keep != PAIR and program.pairs != "rows" and call.device.type != "mps"
+        totals = [torch.zeros(shape, dtype=torch.float64 if sums else dtype, device=call.device) for shape in shapes]
+        views = [
+            total.unsqueeze(-1) if feature is None else total
+            for total, (_, feature) in zip(totals, program.outputs, strict=True)
+        ]
+        (_add_flat if program.flat_pairs else _add_grid)(call, views)
+    return [total.to(dtype) for total in totals]
+
+
+def _add_grid(call: _Call, totals: list[Tensor]) -> None:
+    keep = call.program.keep
+    for rows, columns, values in call.grid_tiles():
+        for total, value in zip(totals, values, strict=True):
+            if keep != PAIR:
+                total[..., rows if keep == ROW else columns, :] += value.sum(-2 if keep == ROW else -3)
+            elif call.program.pairs == "symmetric":
+                upper = (call.arange(rows)[:, None] <= call.arange(columns))[..., None]
+                for half in (total, total.transpose(-2, -3)):
+                    half[..., rows, columns, :] = torch.where(upper, value, half[..., rows, columns, :])
+            else:
+                total[..., rows, columns, :] = value
+
+
+def _add_flat(call: _Call, totals: list[Tensor]) -> None:
+    for span, at, values in call.flat_tiles():
+        for total, value in zip(totals, values, strict=True):
+            if call.program.keep == PAIR:
+                total[..., span, :] = value
+            else:
+                total.scatter_add_(-2, at[call.program.keep].expand_as(value), value.to(total.dtype))
+
+
+def merge_best(best: Sequence[Tensor], later: Sequence[Tensor], largest: bool) -> list[Tensor]:
+    """Add the values and indices of `later`, whose indices are higher, to `best`. Index -1 is an empty slot."""
+    values, indices = (torch.cat(pair, -1) for pair in zip(best, later, strict=True))
+    order = values.argsort(dim=-1, descending=largest, stable=True)
+    filled_first = (indices.gather(-1, order) < 0).argsort(dim=-1, stable=True)
+    order = order.gather(-1, filled_first[..., : best[0].shape[-1]])
+    return [values.gather(-1, order), indices.gather(-1, order)]
+
+
+def _select(call: _Call, shape: tuple[int, ...]) -> list[Tensor]:
+    largest = call.program.reduction == "largest"
+    values = torch.full(shape, -math.inf if largest else math.inf, dtype=call.dtype, device=call.device)
+    indices = torch.full(shape, -1, device=call.device)
+    for rows, columns, tiles in call.grid_tiles():
+        entries, eligible = (tile.squeeze(-1) for tile in tiles)
+        if call.program.keep == COLUMN:
+            rows, columns, entries, eligible = columns, rows, entries.mT, eligible.mT
+        later = entries, torch.where(eligible != 0, call.arange(columns), -1)
+        best = values[..., rows, :], indices[..., rows, :]
+        values[..., rows, :], indices[..., rows, :] = merge_best(best, later, largest)
+    return [values, indices]

@@ -1,0 +1,150 @@
+"""The one private operator, `torchpairwise::_evaluate`, with its autograd, forward-mode, vmap and fake rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .. import backends
+from ..backends import Settings
+from ..formula.gradients import backward_steps, tangent_program
+from ..formula.graph import UNIFORM
+from ..formula.program import measure, parse, results
+
+LIBRARY = torch.library.Library("torchpairwise", "FRAGMENT")
+LIBRARY.define(
+    "_evaluate(str program, Tensor[] tensors, float[] numbers, ScalarType dtype, int k, str backend, "
+    "int chunk_size) -> Tensor[]",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+_operator = torch.ops.torchpairwise._evaluate.default
+
+_Key = torch._C.DispatchKey
+
+
+def _key_sets(*always: Any, optional: Sequence[Any]) -> set[int]:
+    sets = [torch._C.DispatchKeySet(_Key.Undefined)]
+    for key in always:
+        sets = [keys.add(key) for keys in sets]
+    for key in optional:
+        sets += [keys.add(key) for keys in sets]
+    return {keys.raw_repr() for keys in sets}
+
+
+_PLAIN_TENSOR = _key_sets(_Key.CPU, _Key.AutocastCPU, optional=[_Key.ADInplaceOrView, _Key.AutogradCPU])
+_PLAIN_THREAD = _key_sets(_Key.BackendSelect, optional=[_Key.ADInplaceOrView])
+
+
+def _is_plain(tensors: Sequence[Tensor]) -> bool:
+    """Whether the dispatcher would hand these straight to the CPU kernel, so that the hop can be saved."""
+    for tensor in tensors:
+        if torch._C._dispatch_keys(tensor).raw_repr() not in _PLAIN_TENSOR:
+            return False
+    return torch._C._dispatch_tls_local_include_set().raw_repr() in _PLAIN_THREAD
+
+
+def is_differentiated(tensors: Sequence[Tensor]) -> bool:
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor.requires_grad:
+                return True
+    return forward_ad._current_level >= 0
+
+
+def evaluate(text: str, tensors: Sequence[Tensor], numbers: Sequence[float], settings: Settings) -> list[Tensor]:
+    """Run a program, differentiably and under any of PyTorch's transforms."""
+    if torch.compiler.is_dynamo_compiling() or not _is_plain(tensors):
+        return list(_operator(text, list(tensors), list(numbers), *settings))
+    if is_differentiated(tensors):
+        return list(_Evaluate.apply((text, numbers, settings), *tensors))
+    return backends.run(text, tensors, numbers, settings)
+
+
+class _Evaluate(torch.autograd.Function):
+    @staticmethod
+    def forward(call: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
+        text, numbers, settings = call
+        if _is_plain(tensors):
+            return tuple(backends.run(text, tensors, numbers, settings))
+        with torch._C._AutoDispatchBelowAutograd():
+            return tuple(_operator(text, list(tensors), list(numbers), *settings))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+        ctx.call, *tensors = inputs
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        if parse(ctx.call[0]).selects:
+            ctx.mark_non_differentiable(*output)
+
+    @staticmethod
+    def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
+        text, numbers, settings = ctx.call
+        operands, spaces = ctx.saved_tensors, parse(text).operands
+        wanted = tuple(index for index, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
+        tensors = [*operands, *incoming]
+        gradients: dict[int, Tensor] = {}
+        for step in backward_steps(text, wanted):
+            outputs = evaluate(step.program, [tensors[place] for place in step.inputs], numbers, settings)
+            tensors += outputs
+            for index, part in zip(step.targets, outputs, strict=True):
+                if index is not None:
+                    if spaces[index].axes == UNIFORM:
+                        part = part.sum(-1 if spaces[index].feature is None else -2)
+                    part = part.sum_to_size(operands[index].shape)
+                    gradients[index] = gradients[index] + part if index in gradients else part
+        # An operand that the result is flat in still gets a gradient, of zeros.
+        gradients |= {index: torch.zeros_like(operands[index]) for index in wanted if index not in gradients}
+        return None, *(gradients.get(index) for index in range(len(operands)))
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        text, numbers, settings = ctx.call
+        if parse(text).selects:
+            return None, None
+        given = {index: tangent for index, tangent in enumerate(tangents) if tangent is not None}
+        moving = {index: tangent for index, tangent in given.items() if tangent.is_floating_point()}
+        # PyTorch calls this with forward gradients off, which would make an outer jvp of it silently zero.
+        with forward_ad._set_fwd_grad_enabled(True):
+            primals = [forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
+            program = tangent_program(text, tuple(moving))
+            return tuple(evaluate(program, [*primals, *moving.values()], numbers, settings))
+
+    @staticmethod
+    def vmap(_: Any, dims: tuple[Any, ...], call: Any, *tensors: Tensor) -> tuple[tuple[Tensor, ...], int]:
+        text, numbers, settings = call
+        program = parse(text)
+        batch_ranks = [
+            tensor.ndim - (dim is not None) - program.rank(space)
+            for tensor, dim, space in zip(tensors, dims[1:], program.operands, strict=True)
+        ]
+        aligned = [
+            tensor if dim is None else tensor.movedim(dim, 0)[(slice(None), *[None] * (max(batch_ranks) - rank))]
+            for tensor, dim, rank in zip(tensors, dims[1:], batch_ranks, strict=True)
+        ]
+        return tuple(evaluate(text, aligned, numbers, settings)), 0
+
+
+def _apply(text: str, tensors: list[Tensor], numbers: list[float], *settings: Any) -> list[Tensor]:
+    return list(_Evaluate.apply((text, tuple(numbers), Settings(*settings)), *tensors))
+
+
+def _compute(text: str, tensors: list[Tensor], numbers: list[float], *settings: Any) -> list[Tensor]:
+    return backends.run(text, tensors, numbers, Settings(*settings))
+
+
+def _fake(text: str, tensors: list[Tensor], _: list[float], dtype: torch.dtype, k: int, *__: Any) -> list[Tensor]:
+    program = parse(text)
+    sizes = measure(program, [tensor.shape for tensor in tensors])
+    like = next((tensor for tensor in tensors if tensor.device.type != "cpu"), tensors[0])
+    return [like.new_empty(shape, dtype=dtype) for shape, dtype in results(program, sizes, dtype, k)]
+
+
+LIBRARY.impl("_evaluate", _apply, "Autograd")
+LIBRARY.impl("_evaluate", _apply, "FuncTorchDynamicLayerFrontMode")
+LIBRARY.impl("_evaluate", _compute, "CompositeExplicitAutograd")
+LIBRARY.impl("_evaluate", _fake, "Meta")

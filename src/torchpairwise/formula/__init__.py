@@ -1,0 +1,1 @@
+"""Formulas as graphs: tracing, derivatives, axis analysis and the serial form. Nothing here computes."""
