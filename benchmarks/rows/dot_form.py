@@ -10,7 +10,7 @@ from benchmarks.problem import Problem
 # Chunked peers hold this many entries at a time: enough for an efficient product, few enough for the cache.
 CHUNK_ENTRIES = 2**19
 # The accuracy guard recomputes a pair whose d² is below this share of its centred squared norms.
-GUARD_THRESHOLD = 1 / 16
+GUARD_THRESHOLD = 1 / 4
 
 
 def factors(x: Tensor, y: Tensor, scale: float = 1.0) -> tuple[Tensor, Tensor]:

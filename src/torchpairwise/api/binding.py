@@ -23,7 +23,12 @@ from ..streaming.tiles import TileFunction
 _BY_NAME = {
     name: metric
     for metric in METRICS.values()
-    for name in (metric.key, metric.name, *metric.aliases, *(f"{alias}_distances" for alias in metric.aliases))
+    for name in (
+        metric.key,
+        metric.name,
+        *metric.aliases,
+        *(f"{alias}_distances" for alias in metric.aliases),
+    )
 }
 _SINGLE_OR_DOUBLE = (torch.float32, torch.float64)
 
@@ -61,7 +66,9 @@ def arguments(metric: Metric, options: Mapping[str, Any]) -> list[Any]:
     for name, value in options.items():
         if name not in names and value is not None:
             takes = ", ".join(names) or "none"
-            raise TypeError(f"{metric.key} has no option {name!r}.{suggestion(name, names)} Its options: {takes}")
+            raise TypeError(
+                f"{metric.key} has no option {name!r}.{suggestion(name, names)} Its options: {takes}"
+            )
     return [plain_value(parameter, options.get(parameter.name)) for parameter in metric.parameters]
 
 
@@ -75,7 +82,9 @@ def _check_samples(x1: Tensor, x2: Tensor) -> int:
                     f"{name} must be [..., samples, features] with at least one feature, got {list(shape)}; "
                     f"use {name}[None] for one sample or {name}[:, None] for one feature"
                 )
-        raise ValueError(f"x1 and x2 must have as many features, got shapes {list(shape1)} and {list(shape2)}")
+        raise ValueError(
+            f"x1 and x2 must have as many features, got shapes {list(shape1)} and {list(shape2)}"
+        )
     return shape1[-1]
 
 
@@ -87,7 +96,9 @@ def _result_dtype(tensors: list[Tensor]) -> torch.dtype:
         if tensor.dtype != dtype and tensor.ndim:
             dtype = torch.promote_types(dtype, tensor.dtype)
         if tensor.device != device and (tensor.ndim or not tensor.is_cpu):
-            raise ValueError(f"all tensors must be on one device, got {device} and {tensor.device}; use .to()")
+            raise ValueError(
+                f"all tensors must be on one device, got {device} and {tensor.device}; use .to()"
+            )
     if dtype in _SINGLE_OR_DOUBLE:
         return dtype
     if dtype.is_complex:
@@ -109,7 +120,9 @@ def bind(metric: Metric, x1: Tensor, x2: Tensor | None, values: Iterable[Any]) -
             if parameter.kind == "scale" and has_features and value.shape[-1] == 1:
                 value, has_features = value.squeeze(-1), False
             if (has_features or parameter.kind == "weights") and value.shape[-1:] != (features,):
-                raise ValueError(f"{parameter.name} must be [..., {features}], one per feature; got {list(value.shape)}")
+                raise ValueError(
+                    f"{parameter.name} must be [..., {features}], one per feature; got {list(value.shape)}"
+                )
             operands.append(value)
             kinds.append("vector" if has_features else "scalar")
         elif value is None:
@@ -135,12 +148,16 @@ def _traced(name: str, kinds: tuple[Any, ...], pairs: Pairs) -> str:
         if kind in ("vector", "scalar"):
             value = tape.operand(UNIFORM, kind == "vector")
             if domain := parameter.domain:
-                value = require(value, domain.holds(value), f"every value of {parameter.name} must be {domain.text}")
+                value = require(
+                    value, domain.holds(value), f"every value of {parameter.name} must be {domain.text}"
+                )
         values.append(value)
     return tape.program(metric.formula(*samples, *values), pairs)
 
 
-def bind_function(function: Callable[..., Any], x1: Tensor, x2: Tensor | None, options: Mapping[str, Any]) -> Expression:
+def bind_function(
+    function: Callable[..., Any], x1: Tensor, x2: Tensor | None, options: Mapping[str, Any]
+) -> Expression:
     """A user's function of two samples: compiled if the tracer can follow it, and otherwise run in tiles."""
     x2 = x1 if x2 is None else x2
     tape = Tape(_check_samples(x1, x2))

@@ -48,7 +48,9 @@ def _body(metric: Metric, declared: Sequence[Parameter]) -> Callable[..., Tensor
 
 
 def _register(name: str, metric: Metric) -> None:
-    twins = [f"Tensor? {parameter.name}_tensor=None" for parameter in metric.parameters if _has_twin(parameter)]
+    twins = [
+        f"Tensor? {parameter.name}_tensor=None" for parameter in metric.parameters if _has_twin(parameter)
+    ]
     usual = [parameter for parameter in metric.parameters if not parameter.extended]
     overloads = [(name, usual, [])]
     if twins or len(usual) < len(metric.parameters):

@@ -44,7 +44,13 @@ def lazy(
 
 
 def knn(
-    x1: Any, x2: Any = None, k: int = 1, metric: Any = "euclidean", *, exclude_self: bool | None = None, **options: Any
+    x1: Any,
+    x2: Any = None,
+    k: int = 1,
+    metric: Any = "euclidean",
+    *,
+    exclude_self: bool | None = None,
+    **options: Any,
 ) -> neighbors.Neighbors:
     """For each sample of `x1 [..., N, D]`, the `k` nearest of `x2 [..., M, D]`, exactly.
 

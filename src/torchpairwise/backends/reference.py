@@ -25,8 +25,7 @@ def _norm(term: Tensor, weight: Tensor, p: Tensor) -> Tensor:
 
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {
     name: getattr(torch, name)
-    for name in "add sub mul div neg abs square sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2 "
-    "floor round maximum minimum lt le eq ne".split()
+    for name in ["add", "sub", "mul", "div", "neg", "abs", "square", "sqrt", "pow", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "atan2", "floor", "round", "maximum", "minimum", "lt", "le", "eq", "ne"]
 } | {
     "sign": lambda x: torch.where(x.isnan(), x, x.sign()),
     "and": torch.logical_and,
@@ -48,7 +47,12 @@ class _Call:
     lie along the rows."""
 
     def __init__(
-        self, program: Program, tensors: Sequence[Tensor], numbers: Sequence[float], dtype: torch.dtype, side: int
+        self,
+        program: Program,
+        tensors: Sequence[Tensor],
+        numbers: Sequence[float],
+        dtype: torch.dtype,
+        side: int,
     ) -> None:
         self.program, self.tensors, self.numbers, self.dtype = program, tensors, numbers, dtype
         self.sizes = measure(program, [tensor.shape for tensor in tensors])
@@ -91,10 +95,18 @@ class _Call:
         return torch.tensor([[[value]]], dtype=self.dtype, device=self.device)
 
     def full(self, value: Tensor, rows: int, columns: int, feature: int | None) -> Tensor:
-        return value.expand(*self.sizes.batch, rows, columns, 1 if feature is None else self.sizes.features[feature])
+        return value.expand(
+            *self.sizes.batch, rows, columns, 1 if feature is None else self.sizes.features[feature]
+        )
 
     def grid_tiles(self) -> Iterator[tuple[slice, slice, list[Tensor]]]:
-        width = max(min(self.sizes.columns, max(math.isqrt(self.tile_pairs), self.tile_pairs // max(self.sizes.rows, 1))), 1)
+        width = max(
+            min(
+                self.sizes.columns,
+                max(math.isqrt(self.tile_pairs), self.tile_pairs // max(self.sizes.rows, 1)),
+            ),
+            1,
+        )
         for rows in _spans(self.sizes.rows, max(self.tile_pairs // width, 1)):
             for columns in _spans(self.sizes.columns, width):
                 yield rows, columns, self._grid_tile(rows, columns)
@@ -103,12 +115,17 @@ class _Call:
         def fetch(tensor: Tensor, axes: int) -> Tensor:
             tensor = tensor if axes & COLUMN else tensor.unsqueeze(-2)
             tensor = tensor if axes & ROW else tensor.unsqueeze(-3)
-            return tensor[..., rows if axes & ROW else slice(None), columns if axes & COLUMN else slice(None), :]
+            return tensor[
+                ..., rows if axes & ROW else slice(None), columns if axes & COLUMN else slice(None), :
+            ]
 
         offset = (self.arange(columns) - self.arange(rows)[:, None])[..., None]
         values = self.evaluate(fetch, offset * (self.program.pairs != "rows"))
         shape = offset.shape[:2]
-        return [self.full(value, *shape, feature) for value, (_, feature) in zip(values, self.program.outputs, strict=True)]
+        return [
+            self.full(value, *shape, feature)
+            for value, (_, feature) in zip(values, self.program.outputs, strict=True)
+        ]
 
     def flat_tiles(self) -> Iterator[tuple[slice, dict[int, Tensor], list[Tensor]]]:
         sizes = self.sizes
@@ -152,7 +169,12 @@ def condensed_pairs(places: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def run(
-    text: str, tensors: Sequence[Tensor], numbers: Sequence[float], dtype: torch.dtype, k: int, chunk_size: int
+    text: str,
+    tensors: Sequence[Tensor],
+    numbers: Sequence[float],
+    dtype: torch.dtype,
+    k: int,
+    chunk_size: int,
 ) -> list[Tensor]:
     program = parse(text)
     call = _Call(program, [tensor.detach() for tensor in tensors], numbers, dtype, chunk_size)
@@ -162,7 +184,9 @@ def run(
             return _select(call, shapes[0])
         # Apple's GPUs have no float64.
         sums = program.keep != PAIR and program.pairs != "rows" and call.device.type != "mps"
-        totals = [torch.zeros(shape, dtype=torch.float64 if sums else dtype, device=call.device) for shape in shapes]
+        totals = [
+            torch.zeros(shape, dtype=torch.float64 if sums else dtype, device=call.device) for shape in shapes
+        ]
         views = [
             total.unsqueeze(-1) if feature is None else total
             for total, (_, feature) in zip(totals, program.outputs, strict=True)

@@ -3,4 +3,6 @@
 from . import kernels, vector
 from .entry import Metric
 
-METRICS: dict[str, Metric] = {metric.name: metric for family in (vector, kernels) for metric in family.ENTRIES}
+METRICS: dict[str, Metric] = {
+    metric.name: metric for family in (vector, kernels) for metric in family.ENTRIES
+}

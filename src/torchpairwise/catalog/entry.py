@@ -49,4 +49,6 @@ class Metric:
     symmetric: bool = True
 
 
-WEIGHTS = Parameter("w", "weights", "Multiplies each term.", None, NONNEGATIVE, keyword_only=True, extended=True)
+WEIGHTS = Parameter(
+    "w", "weights", "Multiplies each term.", None, NONNEGATIVE, keyword_only=True, extended=True
+)

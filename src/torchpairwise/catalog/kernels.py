@@ -13,7 +13,13 @@ from .vector import sqeuclidean
 
 GAMMA = Parameter("gamma", "real", "The inverse scale; None means 1/D.")
 LENGTH_SCALE = Parameter("length_scale", "scale", "One length, or one for each feature.", 1.0, POSITIVE)
-NU = Parameter("nu", "option", "The smoothness.", 1.5, Domain("0.5, 1.5, 2.5 or inf", lambda nu: nu in (0.5, 1.5, 2.5, math.inf)))
+NU = Parameter(
+    "nu",
+    "option",
+    "The smoothness.",
+    1.5,
+    Domain("0.5, 1.5, 2.5 or inf", lambda nu: nu in (0.5, 1.5, 2.5, math.inf)),
+)
 
 
 def linear(x: Any, y: Any) -> Any:

@@ -55,7 +55,9 @@ def is_differentiated(tensors: Sequence[Tensor]) -> bool:
     return forward_ad._current_level >= 0
 
 
-def evaluate(text: str, tensors: Sequence[Tensor], numbers: Sequence[float], settings: Settings) -> list[Tensor]:
+def evaluate(
+    text: str, tensors: Sequence[Tensor], numbers: Sequence[float], settings: Settings
+) -> list[Tensor]:
     """Run a program, differentiably and under any of PyTorch's transforms."""
     if torch.compiler.is_dynamo_compiling() or not _is_plain(tensors):
         return list(_operator(text, list(tensors), list(numbers), *settings))
@@ -123,7 +125,9 @@ class _Evaluate(torch.autograd.Function):
             for tensor, dim, space in zip(tensors, dims[1:], program.operands, strict=True)
         ]
         aligned = [
-            tensor if dim is None else tensor.movedim(dim, 0)[(slice(None), *[None] * (max(batch_ranks) - rank))]
+            tensor
+            if dim is None
+            else tensor.movedim(dim, 0)[(slice(None), *[None] * (max(batch_ranks) - rank))]
             for tensor, dim, rank in zip(tensors, dims[1:], batch_ranks, strict=True)
         ]
         return tuple(evaluate(text, aligned, numbers, settings)), 0
@@ -137,7 +141,9 @@ def _compute(text: str, tensors: list[Tensor], numbers: list[float], *settings: 
     return backends.run(text, tensors, numbers, Settings(*settings))
 
 
-def _fake(text: str, tensors: list[Tensor], _: list[float], dtype: torch.dtype, k: int, *__: Any) -> list[Tensor]:
+def _fake(
+    text: str, tensors: list[Tensor], _: list[float], dtype: torch.dtype, k: int, *__: Any
+) -> list[Tensor]:
     program = parse(text)
     sizes = measure(program, [tensor.shape for tensor in tensors])
     like = next((tensor for tensor in tensors if tensor.device.type != "cpu"), tensors[0])

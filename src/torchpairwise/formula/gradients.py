@@ -108,9 +108,7 @@ def _active(roots: list[Node], wanted: Collection[int]) -> set[Node]:
     """The nodes that depend smoothly on a wanted operand."""
     active: set[Node] = set()
     for node in walk(roots):
-        if node.op == "operand" and node.attribute in wanted:
-            active.add(node)
-        elif not active.isdisjoint(node.args) and any(arg in active for arg, _ in partials(node)):
+        if (node.op == "operand" and node.attribute in wanted) or (not active.isdisjoint(node.args) and any(arg in active for arg, _ in partials(node))):
             active.add(node)
     return active
 

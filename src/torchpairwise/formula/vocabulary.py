@@ -16,10 +16,7 @@ import torch
 from .tracer import VOCABULARY, Symbol, UntraceableError, primitive
 
 # Primitives under their own names, and under PyTorch's other names for them.
-_ELEMENTWISE = (
-    "add sub mul div neg abs sign square sqrt exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
-    "maximum minimum lt le eq ne detach"
-).split()
+_ELEMENTWISE = ["add", "sub", "mul", "div", "neg", "abs", "sign", "square", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "atan2", "floor", "round", "maximum", "minimum", "lt", "le", "eq", "ne", "detach"]
 _ALIASES = {
     "subtract": "sub",
     "multiply": "mul",

@@ -13,10 +13,14 @@ def as_tensor(value: Any, name: str) -> Tensor:
     """A tensor as it is, or a NumPy array as a tensor, sharing its memory where PyTorch can."""
     if isinstance(value, Tensor):
         if value.layout != torch.strided or value.is_complex():
-            raise TypeError(f"{name} must be a dense tensor of real numbers, got {value.layout}, {value.dtype}")
+            raise TypeError(
+                f"{name} must be a dense tensor of real numbers, got {value.layout}, {value.dtype}"
+            )
         return value
     if not hasattr(value, "__array_interface__") or not hasattr(value, "strides"):
-        raise TypeError(f"{name} must be a tensor or a NumPy array, got {type(value).__name__}; use torch.tensor")
+        raise TypeError(
+            f"{name} must be a tensor or a NumPy array, got {type(value).__name__}; use torch.tensor"
+        )
     if not value.dtype.isnative or any(stride < 0 or stride % value.itemsize for stride in value.strides):
         value = value.astype(value.dtype.newbyteorder("="), order="C")
     with warnings.catch_warnings():

@@ -61,7 +61,9 @@ class LazyPairwise:
             length = self.shape[-1]
             raise ValueError(f"values must be [{length}] or [..., {length}, Q], got {list(values.shape)}")
         if values.device != self.device:
-            raise ValueError(f"values is on {values.device} but the matrix is on {self.device}; move one of them")
+            raise ValueError(
+                f"values is on {values.device} but the matrix is on {self.device}; move one of them"
+            )
         dtype = torch.promote_types(self.dtype, values.dtype)
         expression = Expression(*self.expression[:3], dtype, *self.expression[4:])
         return expression.run(programs.product(expression.text, values.ndim > 1), [values])[0].to(dtype)
@@ -119,7 +121,9 @@ def best_in_rows(matrix: LazyPairwise, k: int, order: str, exclude_self: bool) -
     if not 0 <= k <= columns:
         raise ValueError(f"k must be between 0 and the number of candidates, {columns}; got {k}")
     negated = order == "most similar"
-    text = programs.best(expression.text, "largest" if order == "largest" else "smallest", exclude_self, negated)
+    text = programs.best(
+        expression.text, "largest" if order == "largest" else "smallest", exclude_self, negated
+    )
     with torch.no_grad():
         values, indices = (found[..., :k] for found in expression.run(text, k=max(k, 1)))
     values = 0 - values if negated else values

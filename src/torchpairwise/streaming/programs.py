@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..formula.graph import COLUMN, PAIR, ROW, Node, Space, apply, constant, number, offset, operand, rewrite, walk, where
+from ..formula.graph import (
+    COLUMN,
+    PAIR,
+    ROW,
+    Node,
+    Space,
+    apply,
+    constant,
+    number,
+    offset,
+    operand,
+    rewrite,
+    walk,
+    where,
+)
 from ..formula.program import Output, Program, Reduction, parse, serialize
 from ..formula.tracer import structural
 

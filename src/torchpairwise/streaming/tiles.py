@@ -84,7 +84,9 @@ def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tenso
     """The entries of a pair tensor at listed pairs. An index out of range reads some other entry."""
     if 0 in pairs.shape[-2:]:
         return rows.new_zeros(rows.shape, dtype=torch.float32)
-    rows, columns = (index.clamp(0, size - 1) for index, size in zip((rows, columns), pairs.shape[-2:], strict=True))
+    rows, columns = (
+        index.clamp(0, size - 1) for index, size in zip((rows, columns), pairs.shape[-2:], strict=True)
+    )
     if isinstance(pairs, Tensor):
         return _rows_at(pairs.flatten(-2)[..., None], rows * pairs.shape[-1] + columns)[..., 0]
 
@@ -109,14 +111,21 @@ def evaluate_in_tiles(
         for operand, (axes, feature) in zip(operands, program.operands, strict=True):
             spans = [span for axis, span in ((ROW, rows), (COLUMN, columns)) if axes & axis]
             features = [slice(None)] * (feature is not None)
-            cut.append(operand.tile(*spans) if isinstance(operand, TileFunction) else operand[(..., *spans, *features)])
+            cut.append(
+                operand.tile(*spans)
+                if isinstance(operand, TileFunction)
+                else operand[(..., *spans, *features)]
+            )
         return evaluate(shifted, cut, [*numbers, columns.start - rows.start], settings)
 
     def band(rows: slice) -> list[Tensor]:
         first, *others = _spans(sizes.columns, width)
         merged = _recomputed(tile, rows, first)
         if program.keep == PAIR:
-            return [torch.cat(parts, -1) for parts in zip(merged, *(_recomputed(tile, rows, c) for c in others), strict=True)]
+            return [
+                torch.cat(parts, -1)
+                for parts in zip(merged, *(_recomputed(tile, rows, c) for c in others), strict=True)
+            ]
         for columns in others:
             later = _recomputed(tile, rows, columns)
             if program.selects:

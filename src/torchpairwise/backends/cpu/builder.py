@@ -19,20 +19,30 @@ class Module:
         self.functions: list[Function] = []
         self.declarations: dict[str, str] = {}
 
-    def function(self, name: str, arguments: Sequence[str], result: str = "void", export: bool = False) -> Function:
-        function = Function(self, name if export else f"{name}.{len(self.functions)}", arguments, result, export)
+    def function(
+        self, name: str, arguments: Sequence[str], result: str = "void", export: bool = False
+    ) -> Function:
+        function = Function(
+            self, name if export else f"{name}.{len(self.functions)}", arguments, result, export
+        )
         self.functions.append(function)
         return function
 
     def __str__(self) -> str:
         width = self.target.vector_bytes * 8
         attributes = f'nounwind noinline "prefer-vector-width"="{width}" "min-legal-vector-width"="{width}"'
-        pieces = [*map(str, self.functions), *self.declarations.values(), f"attributes #0 = {{ {attributes} }}"]
+        pieces = [
+            *map(str, self.functions),
+            *self.declarations.values(),
+            f"attributes #0 = {{ {attributes} }}",
+        ]
         return f'target triple = "{self.target.triple}"\n' + "\n".join(pieces) + "\n"
 
 
 class Function:
-    def __init__(self, module: Module, name: str, arguments: Sequence[str], result: str, export: bool) -> None:
+    def __init__(
+        self, module: Module, name: str, arguments: Sequence[str], result: str, export: bool
+    ) -> None:
         self.module, self.name, self.result, self.export = module, name, result, export
         self.arguments = [Value(self, Type(type), f"%a{place}") for place, type in enumerate(arguments)]
         self._entry: list[str] = []
@@ -58,7 +68,9 @@ class Function:
         """One instruction for each part. A value with a single part serves them all."""
         count = max(len(value.parts) for value in values)
         columns = [value.parts * (count // len(value.parts)) for value in values]
-        return Value(self, type, *(self.instruction(type, text(*row)).parts[0] for row in zip(*columns, strict=True)))
+        return Value(
+            self, type, *(self.instruction(type, text(*row)).parts[0] for row in zip(*columns, strict=True))
+        )
 
     def constant(self, number: float, element: str = "i64") -> Value:
         return Value(self, Type(element), Type(element).literal(number))

@@ -104,7 +104,12 @@ def _emit_setup(frame: Frame, scheme: Scheme) -> None:
     frame["shared bytes"] = frame["counter bytes"] + tasks * frame["task state"] * is_split
 
     own_state = kernel.reserve("i8", lambda frame: frame["task state"] * (1 - is_split))
-    for name in ("own state", "scratch bytes", "workspace bytes", *(buffer.slot for buffer in kernel.buffers)):
+    for name in (
+        "own state",
+        "scratch bytes",
+        "workspace bytes",
+        *(buffer.slot for buffer in kernel.buffers),
+    ):
         frame.slot(name)
     used = _aligned(function.constant(8 * len(kernel.slots)))
     for buffer in kernel.buffers:
@@ -129,7 +134,9 @@ def _emit_task_routines(kernel: Kernel, scheme: Scheme) -> tuple[Frame, Frame, F
             offset.value += rest.value % dimension[0] * dimension[1 + index]
         rest.value //= dimension[0]
     for index, (offset, dtype) in enumerate(zip(offsets, kernel.variant.storage, strict=True)):
-        frame[f"operand {index}"] = Pointer(frame.pointer("data", "ptr")[index], ELEMENTS[dtype]) + offset.value
+        frame[f"operand {index}"] = (
+            Pointer(frame.pointer("data", "ptr")[index], ELEMENTS[dtype]) + offset.value
+        )
 
     begin = kernel.routine("begin", result="i64")
     begin.function.returns(scheme.begin(begin))
@@ -165,7 +172,9 @@ def _emit_worker(kernel: Kernel, scheme: Scheme, setup: Frame) -> Frame:
                 counter = shared + (CACHE_LINE // 8 + frame.slot("task").load() // frame["splits"])
                 is_last.value = counter.increment().eq(frame["splits"] - 1)
             with function.when(is_last.value):
-                state[0] = (Pointer(state[0], "i8") + -frame.slot("split").load() * frame["task state"]).address
+                state[0] = (
+                    Pointer(state[0], "i8") + -frame.slot("split").load() * frame["task state"]
+                ).address
                 frame.call(finish)
     with function.when(busy.value):
         shared[_UNFINISHED] = 1
@@ -175,7 +184,9 @@ def _emit_worker(kernel: Kernel, scheme: Scheme, setup: Frame) -> Frame:
     sizes, data, numbers, workspace = (Pointer(call, "ptr")[place] for place in range(4))
     allowance, resume, shared_bytes, scratch_bytes = (Pointer(call, "i64")[place] for place in range(4, 8))
     for index in function.range(first, end):
-        frame = Frame(kernel, function, (Pointer(workspace, "i8") + (shared_bytes + index * scratch_bytes)).address)
+        frame = Frame(
+            kernel, function, (Pointer(workspace, "i8") + (shared_bytes + index * scratch_bytes)).address
+        )
         with function.when(resume.eq(0)):
             frame.call(setup, sizes, frame.address)
             frame["data"], frame["numbers"], frame["workspace"] = data, numbers, workspace

@@ -59,7 +59,11 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "smaller": smaller,
     "largest_magnitude": _largest_magnitude,
 }
-_ON_TRUTHS: dict[str, Callable[..., Value]] = {"and": operator.and_, "or": operator.or_, "not": operator.invert}
+_ON_TRUTHS: dict[str, Callable[..., Value]] = {
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": operator.invert,
+}
 
 
 class Evaluator:

@@ -7,12 +7,12 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...formula.graph import UNIFORM, Node, Space, apply, intern, where
+from ...formula.graph import PAIR, Node, Space, apply, intern, where
 from .elementwise import maximum
 from .values import Value
 
 # Stands for the running result in the graph of a step.
-TOTAL = intern("total", (), None, Space(UNIFORM))
+TOTAL = intern("total", (), None, Space(PAIR))
 
 # Sums run over this many terms at most before they join a larger total, which bounds their rounding error.
 BLOCK = 128
@@ -25,7 +25,9 @@ class Folding(NamedTuple):
 
 
 def _added(total: Node, term: Node) -> Node:
-    """The term's gate and last multiplication fuse with the addition."""
+    """The term's gate and last multiplication fuse with the addition, unless the term is hoisted whole."""
+    if term.axes != total.axes:
+        return total + term
     if term.op == "where" and term.args[2].literal == 0:
         return where(term.args[0], _added(total, term.args[1]), total)
     if term.op in ("mul", "square"):

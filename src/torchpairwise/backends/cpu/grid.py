@@ -55,7 +55,9 @@ class Grid:
         self._hoisted = needed_in_tiles(consumer.roots)
         self.transposer = transposer(kernel)
         self.uniforms = Uniforms(kernel, self._hoisted)
-        laned, streamed = ([n for n in self._hoisted if n.axes == axis] for axis in (self.laned, self.streamed))
+        laned, streamed = (
+            [n for n in self._hoisted if n.axes == axis] for axis in (self.laned, self.streamed)
+        )
         self.panels = Panels(kernel, self.laned, laned, self.uniforms.stored, self.transposer)
         self.stream = Samples(kernel, self.streamed, streamed, self.height, self.uniforms.stored)
         self._tile = Tile(self)
@@ -74,7 +76,8 @@ class Grid:
         panel_bytes = frame["panel state"] + (values + 1) * (kernel.panel * kernel.variant.dtype.itemsize)
         groups = blocks(panels, smaller(larger(PANEL_BYTES // panel_bytes, 4), consumer.most_panels))
         frame["splits"] = splits = larger(
-            consumer.splits(frame, larger(panels * items, 1), larger(groups * items, 1), frame["all blocks"]), 1
+            consumer.splits(frame, larger(panels * items, 1), larger(groups * items, 1), frame["all blocks"]),
+            1,
         )
         # Equal tasks finish together only if every thread gets as many.
         multiple = blocks(frame["threads"], items * splits)

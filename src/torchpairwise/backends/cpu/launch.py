@@ -59,7 +59,13 @@ def size_table(program: Program, sizes: Sizes, layouts: Sequence[Layout], k: int
 
 @functools.lru_cache(maxsize=256)
 def _prepare(
-    text: str, layouts: tuple[Layout, ...], numbers: int, dtype: torch.dtype, k: int, threads: int, processor: Any
+    text: str,
+    layouts: tuple[Layout, ...],
+    numbers: int,
+    dtype: torch.dtype,
+    k: int,
+    threads: int,
+    processor: Any,
 ) -> Launch | list[bool]:
     """The launch, or which operands need a copy because their features are not adjacent."""
     program = parse(text)
@@ -98,14 +104,18 @@ def _parallel_for() -> int | None:
 
 @functools.cache
 def _madvise() -> Any:
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)(("madvise", ctypes.CDLL(None)))
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)(
+        ("madvise", ctypes.CDLL(None))
+    )
 
 
 def _ask_for_huge_pages(tensor: torch.Tensor) -> None:
     """Page faults would otherwise take longer than the arithmetic."""
     if hasattr(mmap, "MADV_HUGEPAGE"):
         start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
-        _madvise()(start, max(tensor.data_ptr() + tensor.nbytes - start, 0) & -mmap.PAGESIZE, mmap.MADV_HUGEPAGE)
+        _madvise()(
+            start, max(tensor.data_ptr() + tensor.nbytes - start, 0) & -mmap.PAGESIZE, mmap.MADV_HUGEPAGE
+        )
 
 
 _CPU = torch.device("cpu")
@@ -122,7 +132,9 @@ def run(
     layouts = tuple([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])
     launch = _prepare(text, layouts, len(numbers), dtype, k, torch.get_num_threads(), processor)
     if isinstance(launch, list):
-        copies = [tensor.contiguous() if copy else tensor for tensor, copy in zip(tensors, launch, strict=True)]
+        copies = [
+            tensor.contiguous() if copy else tensor for tensor, copy in zip(tensors, launch, strict=True)
+        ]
         return run(text, copies, numbers, dtype, k, processor)
     outputs = [torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in launch.results]
     if launch.is_large:

@@ -52,7 +52,9 @@ class Listed:
                 result[place] = 0
 
     def begin(self, frame: Frame) -> Value:
-        frame["low"], frame["high"] = (frame[self._kept] * (frame["group"] + n) // frame["groups"] for n in (0, 1))
+        frame["low"], frame["high"] = (
+            frame[self._kept] * (frame["group"] + n) // frame["groups"] for n in (0, 1)
+        )
         frame["first"], frame["end"] = (0, frame["pairs"]) if self._summed else (frame["low"], frame["high"])
         if self._summed:
             self._clear(frame, frame["low"], frame["high"] - frame["low"])

@@ -141,9 +141,15 @@ def _squared_difference(node: Node) -> tuple[Node, Node, Node] | None:
     for weight, square in weighted_forms(node.args[0]):
         for scale, difference in weighted_forms(square.args[0]) if square.op == "square" else ():
             sides = difference.args
-            if difference.op == "sub" and all(side.axes != PAIR and side.feature is not None for side in sides):
+            if difference.op == "sub" and all(
+                side.axes != PAIR and side.feature is not None for side in sides
+            ):
                 # The root of a negative weight is NaN, which sends every pair to the direct form.
-                return sides[0], sides[1], scale if weight.literal == 1 else scale * _root(weight, constant(2))
+                return (
+                    sides[0],
+                    sides[1],
+                    scale if weight.literal == 1 else scale * _root(weight, constant(2)),
+                )
     return None
 
 
@@ -177,7 +183,9 @@ def with_dot_form(roots: Sequence[Node], streamed: int) -> list[Node]:
             dot, length_a, length_b = parts
             lengths = length_a + length_b
             fast = apply("fma", dot, -2, lengths)
-            given[node] = apply("guarded", fast, ~(fast > lengths * SAFE_SHARE), node, attribute=BY_PAIR_OR_TILE)
+            given[node] = apply(
+                "guarded", fast, ~(fast > lengths * SAFE_SHARE), node, attribute=BY_PAIR_OR_TILE
+            )
     return _substitute(roots, given)
 
 
@@ -201,6 +209,10 @@ def _grows_with(root: Node, variable: Node) -> bool:
             continue
         scaled = node.op == "mul" and any((arg.literal or 0) > 0 for arg in node.args)
         scaled |= node.op == "div" and (node.args[1].literal or 0) > 0
-        monotone = scaled or node.op in ("add", "sqrt", "larger", "smaller") or (node.op == "where" and 0 not in moving)
+        monotone = (
+            scaled
+            or node.op in ("add", "sqrt", "larger", "smaller")
+            or (node.op == "where" and 0 not in moving)
+        )
         growing[node] = monotone and all(growing[node.args[place]] for place in moving)
     return growing[root]

@@ -34,14 +34,20 @@ def variant_for(
     program: Program, sizes: Sizes, target: Target, dtype: torch.dtype, storage: tuple[torch.dtype, ...]
 ) -> Variant:
     """The variant that suits these sizes. It is right for any others with the same short feature axes."""
-    laned, streamed = (sizes.rows, sizes.columns) if laned_axis(program.keep) == 1 else (sizes.columns, sizes.rows)
+    laned, streamed = (
+        (sizes.rows, sizes.columns) if laned_axis(program.keep) == 1 else (sizes.columns, sizes.rows)
+    )
     is_grid = program.pairs not in ("listed", "rows")
     return Variant(
         target,
         dtype,
         storage,
-        short=tuple((axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= LONGEST_UNROLLED),
-        dot_form=is_grid and not target.subtracts_for_free and max(sizes.features, default=0) >= SHORTEST_DOT_FORM,
+        short=tuple(
+            (axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= LONGEST_UNROLLED
+        ),
+        dot_form=is_grid
+        and not target.subtracts_for_free
+        and max(sizes.features, default=0) >= SHORTEST_DOT_FORM,
         deep=max(sizes.features, default=0) > LONGEST_SHALLOW,
         narrow=is_grid and laned * dtype.itemsize <= target.vector_bytes,
         long=program.selects and streamed >= 2**32,
@@ -62,7 +68,9 @@ def _scheme(kernel: Kernel) -> Scheme:
     if program.keep == PAIR:
         return Grid(kernel, Storing(roots))
     nodes = iter(roots)
-    return Grid(kernel, Summing([[Output(next(nodes), feature) for _, feature in outputs] for outputs in results]))
+    return Grid(
+        kernel, Summing([[Output(next(nodes), feature) for _, feature in outputs] for outputs in results])
+    )
 
 
 class Emitted(NamedTuple):
@@ -89,7 +97,9 @@ def _machine(target: Target) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     description = llvm.Target.from_triple(target.triple)
-    return description.create_target_machine(target.cpu, target.features, opt=2, reloc="pic", codemodel="default")
+    return description.create_target_machine(
+        target.cpu, target.features, opt=2, reloc="pic", codemodel="default"
+    )
 
 
 def object_code(ir: str, target: Target) -> bytes:
@@ -124,7 +134,9 @@ class Plan:
 
     def __init__(self, text: str, variant: Variant) -> None:
         ir, self.messages = emit(text, variant)
-        library = llvm.JITLibraryBuilder().add_object_img(object_code(ir, variant.target)).add_current_process()
+        library = (
+            llvm.JITLibraryBuilder().add_object_img(object_code(ir, variant.target)).add_current_process()
+        )
         library.export_symbol("plan_workspace").export_symbol("plan_run")
         self._code = library.link(_linker(), f"plan{next(_libraries)}")
         self.workspace_bytes = _WORKSPACE(self._code["plan_workspace"])

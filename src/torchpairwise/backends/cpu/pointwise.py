@@ -86,20 +86,26 @@ class Pointwise:
             total = function.variable(function.constant(start, self.kernel.real).broadcast(width))
             for vectors, _, mask in self._vectors(first, last):
                 vectors.known[TOTAL] = total.value
-                total.value = vectors(advanced) if mask is None else select(mask, vectors(advanced), total.value)
+                total.value = (
+                    vectors(advanced) if mask is None else select(mask, vectors(advanced), total.value)
+                )
             return total.value.reduce(merge)
 
         if not self.kernel.variant.deep:
             return partial(function.constant(0), length)
         whole = function.variable(function.constant(start, "double"))
         for first in function.range(0, length, BLOCK * width):
-            whole.value = merge(whole.value, partial(first, smaller(first + BLOCK * width, length)).to("double"))
+            whole.value = merge(
+                whole.value, partial(first, smaller(first + BLOCK * width, length)).to("double")
+            )
         return whole.value.to(self.kernel.real)
 
     def along(self, nodes: Sequence[Node], feature: int) -> Iterator[tuple[list[Value], Value, Value | None]]:
         """Loop over the features, giving the vectors of `nodes`, their position and the mask of the tail."""
         self._prepare(nodes)
-        for vectors, place, mask in self._vectors(self.function.constant(0), self.frame[f"features {feature}"]):
+        for vectors, place, mask in self._vectors(
+            self.function.constant(0), self.frame[f"features {feature}"]
+        ):
             yield [vectors(node).broadcast(self.kernel.width) for node in nodes], place, mask
 
     def _prepare(self, nodes: Sequence[Node]) -> None:

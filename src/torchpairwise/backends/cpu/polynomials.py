@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-LN2 = sum((Fraction(2, (2 * n + 1) * 3 ** (2 * n + 1)) for n in range(20)), Fraction()).limit_denominator(10**15)
+LN2 = sum((Fraction(2, (2 * n + 1) * 3 ** (2 * n + 1)) for n in range(20)), Fraction()).limit_denominator(
+    10**15
+)
 
 # For each function: its Taylor coefficients, the interval of its argument, and the degrees that reach about an
 # ULP in float32 and float64. Each has its leading terms divided out, so that those stay exact.

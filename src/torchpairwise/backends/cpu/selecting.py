@@ -55,7 +55,9 @@ class Selecting:
         self._exact = entry.args[0].args[0] if self._squared else entry
         self._filtered = self._exact
         if kernel.variant.dot_form and not self._largest:
-            self._filtered = dot_form_lower_bound(self._exact, PAIR - self._laned, kernel.format) or self._exact
+            self._filtered = (
+                dot_form_lower_bound(self._exact, PAIR - self._laned, kernel.format) or self._exact
+            )
         # Leaving out the diagonal costs less on the few pairs that pass the filter.
         self._screens = [] if eligible.literal or eligible is offset().ne(0) else [eligible]
         self.roots = [self._filtered, *self._screens]
@@ -67,7 +69,9 @@ class Selecting:
         return (frame["list"] * (2 * self._words) + 2) * (8 * self._kernel.panel)
 
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:
-        return smaller(blocks(frame["threads"], panels), blocks_ * self.height // (8 * larger(frame["list"], 128)))
+        return smaller(
+            blocks(frame["threads"], panels), blocks_ * self.height // (8 * larger(frame["list"], 128))
+        )
 
     def _bounds(self, state: Pointer) -> Pointer:
         return state.cast(self._kernel.real)
@@ -77,10 +81,15 @@ class Selecting:
 
     def _keys(self, frame: Frame, state: Pointer, lane: Value) -> Pointer:
         within = lane & (self._kernel.width - 1)
-        return state.cast("i64") + ((lane - within) * frame["list"] * (2 * self._words) + within + 2 * self._kernel.panel)
+        return state.cast("i64") + (
+            (lane - within) * frame["list"] * (2 * self._words) + within + 2 * self._kernel.panel
+        )
 
     def _load(self, keys: Pointer, place: Operand, lanes: int) -> Key:
-        return [(keys + (place * self._words + word) * self._kernel.width).load(lanes) for word in range(self._words)]
+        return [
+            (keys + (place * self._words + word) * self._kernel.width).load(lanes)
+            for word in range(self._words)
+        ]
 
     def _store(self, keys: Pointer, place: Operand, key: Key) -> None:
         for word, value in enumerate(key):
@@ -105,7 +114,9 @@ class Selecting:
     def start(self, frame: Frame, state: Pointer) -> None:
         function, width = frame.function, self._kernel.width
         for lane in function.range(0, self._kernel.panel, width):
-            (self._bounds(state) + lane).store(function.constant(math.nan, self._kernel.real).broadcast(width))
+            (self._bounds(state) + lane).store(
+                function.constant(math.nan, self._kernel.real).broadcast(width)
+            )
             (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
             for place in function.range(0, 2 * frame["list"]):
                 self._store(self._keys(frame, state, lane), place, self._empty(frame))
@@ -160,7 +171,9 @@ class Selecting:
                 for pair in function.range(0, length >> 1):
                     low = pair + (pair & -distance.value)
                     places = (low, low ^ partner.value)
-                    for place, key in zip(places, _ordered(*(self._load(keys, p, width) for p in places)), strict=True):
+                    for place, key in zip(
+                        places, _ordered(*(self._load(keys, p, width) for p in places)), strict=True
+                    ):
                         self._store(keys, place, key)
                 distance.value = partner.value = distance.value >> 1
 
@@ -170,13 +183,17 @@ class Selecting:
             run.value *= 2
         for place in function.range(0, length):
             mirrored = length - 1 - place
-            self._store(best, place, _ordered(self._load(best, place, width), self._load(waiting, mirrored, width))[0])
+            self._store(
+                best, place, _ordered(self._load(best, place, width), self._load(waiting, mirrored, width))[0]
+            )
             self._store(waiting, mirrored, self._empty(frame))
         bitonic_merge(best, length >> 1, length >> 1)
 
         bound, _ = self._decode(self._load(best, frame["k"] - 1, width))
         if self._squared:
-            bound = fma(bound * bound, 1 + 8 * kernel.format.epsilon, kernel.format.tiny / kernel.format.epsilon)
+            bound = fma(
+                bound * bound, 1 + 8 * kernel.format.epsilon, kernel.format.tiny / kernel.format.epsilon
+            )
         (self._bounds(state) + lane).store(bound)
         (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
         return frame

@@ -14,7 +14,9 @@ from .values import Operand, Pointer, Value, blocks, larger, select, smaller
 class Samples:
     """The values of `nodes` for up to `capacity` samples, one sample after another."""
 
-    def __init__(self, kernel: Kernel, axis: int, nodes: Sequence[Node], capacity: int, stored: Stored) -> None:
+    def __init__(
+        self, kernel: Kernel, axis: int, nodes: Sequence[Node], capacity: int, stored: Stored
+    ) -> None:
         self.nodes = nodes
         self.buffers = {
             node: kernel.reserve(kernel.real, functools.partial(self._size, node, capacity)) for node in nodes
@@ -37,7 +39,9 @@ class Samples:
         return capacity if node.feature is None else frame.pitch(node.feature) * capacity
 
     def at(self, frame: Frame, node: Node, slot: Operand = 0) -> Pointer:
-        return frame.buffer(self.buffers[node]) + (slot if node.feature is None else frame.pitch(node.feature) * slot)
+        return frame.buffer(self.buffers[node]) + (
+            slot if node.feature is None else frame.pitch(node.feature) * slot
+        )
 
     def fill(self, frame: Frame, first: Operand, last: Operand, count: Operand, spacing: Operand = 1) -> None:
         """Slots past the last sample repeat it, so that padding is as harmless as real data."""
@@ -86,11 +90,15 @@ def _median(a: Value, b: Value, c: Value) -> Value:
 class Panels:
     """The values of `nodes` with a different sample in each lane, feature after feature."""
 
-    def __init__(self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored, transposer: Frame) -> None:
+    def __init__(
+        self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored, transposer: Frame
+    ) -> None:
         self._staged = Samples(kernel, axis, nodes, kernel.width, stored)
         self._transposer = transposer
         self._buffers = {
-            node: kernel.reserve(kernel.real, lambda frame, node=node: frame["panels"] * self._size(frame, node))  # type: ignore[misc]
+            node: kernel.reserve(
+                kernel.real, lambda frame, node=node: frame["panels"] * self._size(frame, node)
+            )  # type: ignore[misc]
             for node in nodes
         }
 
@@ -112,7 +120,9 @@ class Panels:
                     target.store(source.load(kernel.width))
                 else:
                     length = frame.features(node.feature)
-                    frame.call(self._transposer, source, frame.pitch(node.feature), target, kernel.panel, length)
+                    frame.call(
+                        self._transposer, source, frame.pitch(node.feature), target, kernel.panel, length
+                    )
 
 
 def transposer(kernel: Kernel) -> Frame:

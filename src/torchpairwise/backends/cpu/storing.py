@@ -29,7 +29,11 @@ class Storing:
         for row, evaluate in tile.rows(self.roots):
             index = tile.first + row
             start = condensed_start(frame, index) if pairs == "condensed" else index * frame["columns"]
-            low = tile.function.constant(0) if pairs == "grid" else index - tile.first_lane + (pairs == "condensed")
+            low = (
+                tile.function.constant(0)
+                if pairs == "grid"
+                else index - tile.first_lane + (pairs == "condensed")
+            )
             entries = [tile.filled(evaluate(root)) for root in self.roots]
             for result, entry in zip(results, entries, strict=True):
                 _store_between(result + (start + tile.first_lane), entry, low, tile.lanes)
@@ -67,7 +71,9 @@ def _mirror(tile: Tile, entries: Pointer, result: Pointer) -> None:
     frame, function, kernel, height = tile.frame, tile.function, tile.kernel, tile.grid.height
     turned = tile.reserve()
     for row in function.range(0, tile.count, kernel.width):
-        frame.call(tile.grid.transposer, entries + row * kernel.panel, kernel.panel, turned + row, height, tile.lanes)
+        frame.call(
+            tile.grid.transposer, entries + row * kernel.panel, kernel.panel, turned + row, height, tile.lanes
+        )
     for lane in function.range(0, tile.lanes):
         index = tile.first_lane + lane
         line = (turned + lane * height).load(kernel.width, height // kernel.width)

@@ -91,5 +91,7 @@ def _spread(tile: Tile, term: Node, feature: int, home: Pointer) -> None:
     for top in tile.function.range(0, tile.frame.features(feature), height):
         places = [top + n for n in range(height)]
         coordinates = [lambda row, place=place: (row, place) for place in places]
-        for place, partial in zip(places, tile.contract(SUM, term, (0, tile.count), coordinates, held), strict=True):
+        for place, partial in zip(
+            places, tile.contract(SUM, term, (0, tile.count), coordinates, held), strict=True
+        ):
             tile.merge(SUM, home + place * tile.kernel.panel, partial)

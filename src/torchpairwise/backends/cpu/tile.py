@@ -125,7 +125,9 @@ class Tile:
     def register_rows(self, term: Node, held: int = 0) -> int:
         """How many rows of accumulators fit beside the term's temporaries and `held` rows each of operands."""
         operations = sum(not self.is_source(node) for node in walk([term], self.is_source))
-        rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (1 + held)
+        rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (
+            1 + held
+        )
         return min(8, max(rows, 1) * (4 if self.kernel.variant.narrow else 1))
 
     def contract(
@@ -211,18 +213,26 @@ class Tile:
                             target[n] = frame.read(index, source + n * stride)
                         continue
                     for repeated in function.either(stride.eq(0)):
-                        value = frame.read(index, source) if repeated else frame.read(index, source + place, kernel.width)
+                        value = (
+                            frame.read(index, source)
+                            if repeated
+                            else frame.read(index, source + place, kernel.width)
+                        )
                         (target + place).store(value.broadcast(kernel.width))
 
         by_lanes = strides[grid.laned] <= strides[grid.streamed]
         for along_lanes in [grid.laned == COLUMN] if condensed else function.either(by_lanes):
             if along_lanes:
                 for row in function.range(0, self.count):
-                    copy(grid.laned, self.first + row, self.first_lane, self.lanes, buffer + row * kernel.panel)
+                    copy(
+                        grid.laned, self.first + row, self.first_lane, self.lanes, buffer + row * kernel.panel
+                    )
                 continue
             staged = self.reserve()
             for lane in function.range(0, self.lanes):
-                copy(grid.streamed, self.first_lane + lane, self.first, self.count, staged + lane * grid.height)
+                copy(
+                    grid.streamed, self.first_lane + lane, self.first, self.count, staged + lane * grid.height
+                )
             for lane in function.range(0, self.lanes, kernel.width):
                 source = staged + lane * grid.height
                 frame.call(grid.transposer, source, grid.height, buffer + lane, kernel.panel, self.count)

@@ -162,7 +162,9 @@ class Value:
         while (half := value.type.lanes // 2) > 1:
             value = combine(value.shuffle(value, range(half)), value.shuffle(value, range(half, 2 * half)))
         scalar = Type(value.type.element)
-        return combine(*(self.function.instruction(scalar, f"extractelement {value}, i32 {n}") for n in (0, 1)))
+        return combine(
+            *(self.function.instruction(scalar, f"extractelement {value}, i32 {n}") for n in (0, 1))
+        )
 
     def bitmask(self) -> Value:
         """The lanes of a truth value as the bits of an i64."""
@@ -249,7 +251,9 @@ class Pointer:
         return (self + index).load()
 
     def __setitem__(self, index: Operand, value: Operand) -> None:
-        (self + index).store(value if isinstance(value, Value) else self.function.constant(value, self.element))
+        (self + index).store(
+            value if isinstance(value, Value) else self.function.constant(value, self.element)
+        )
 
     def cast(self, element: str) -> Pointer:
         return Pointer(self.address, element)
@@ -262,7 +266,11 @@ class Pointer:
             address = (self + place * lanes).address
             text = f"load {type}, {address}, align 1"
             if mask is not None:
-                args = [f"ptr align 1 {address.parts[0]}", str(mask.split()[place]), f"{type} zeroinitializer"]
+                args = [
+                    f"ptr align 1 {address.parts[0]}",
+                    str(mask.split()[place]),
+                    f"{type} zeroinitializer",
+                ]
                 text = function.calling(type, f"llvm.masked.load.{type.suffix}.p0", args)
             loaded += function.instruction(type, text).parts
         return Value(function, type, *loaded)

@@ -33,7 +33,10 @@ class Format(NamedTuple):
 FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}
 
 # Constants in pieces with few enough bits that their products with a small integer are exact.
-_LN2_PIECES = {"float": (0.693359375, -2.1219444005469057e-4), "double": (0.6931471803691238, 1.9082149292705877e-10)}
+_LN2_PIECES = {
+    "float": (0.693359375, -2.1219444005469057e-4),
+    "double": (0.6931471803691238, 1.9082149292705877e-10),
+}
 _HALF_PI_PIECES = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
 _LARGEST_REDUCED_ANGLE = 1e6
 
@@ -54,7 +57,9 @@ def _avx512(name: str, *values: Value, immediate: int | None = None) -> Value | 
     full = f"llvm.x86.avx512.mask.{name}.p{'s' if type.element == 'float' else 'd'}.512"
     rest = [f"i32 {immediate}"] * (immediate is not None) + [f"{type} poison", f"i{type.lanes} -1", "i32 4"]
     return function.each(
-        type, lambda *parts: function.calling(type, full, [f"{type} {part}" for part in parts] + rest), *values
+        type,
+        lambda *parts: function.calling(type, full, [f"{type} {part}" for part in parts] + rest),
+        *values,
     )
 
 
@@ -137,7 +142,11 @@ def _logarithm(x: Value, correction: Value | None = None) -> Value:
     if correction is None:
         n = select(subnormal, n - form.mantissa, n)
     else:
-        f = select(exponent.eq(0), f + correction, select(abs(n) < 2, fma(correction, 1 - 0.75 * n + 0.25 * n * n, f), f))
+        f = select(
+            exponent.eq(0),
+            f + correction,
+            select(abs(n) < 2, fma(correction, 1 - 0.75 * n + 0.25 * n * n, f), f),
+        )
     s = f / (f + 2)
     z = s * s
     result = fma(n, high, fma(n, low, fma(s, fma(_polynomial("atanh", z), z, -f), f)))
@@ -159,7 +168,9 @@ def power(base: Value, exponent: Value) -> Value:
     size = select(exponent.eq(0) | abs(base).eq(1), 1, exp(exponent * log(abs(base))))
     half = exponent * 0.5
     whole = nearest(exponent).eq(exponent)
-    negated = select(whole, select(nearest(half).eq(half), size, -size), select(base.eq(-math.inf), size, math.nan))
+    negated = select(
+        whole, select(nearest(half).eq(half), size, -size), select(base.eq(-math.inf), size, math.nan)
+    )
     return select(base < 0, negated, size)
 
 
