@@ -1,7 +1,7 @@
 """Registers each named function as a `torchpairwise::` operator, and calls it.
 
-The default overload takes numbers. The overload `extended` takes every parameter, and beside each one that may
-be a number a keyword `<name>_tensor` that replaces it.
+The default overload takes numbers. The overload `extended` takes every parameter, and beside each one that
+may be a number a keyword `<name>_tensor` that replaces it.
 """
 
 from __future__ import annotations

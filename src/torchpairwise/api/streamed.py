@@ -55,9 +55,9 @@ def knn(
     """For each sample of `x1 [..., N, D]`, the `k` nearest of `x2 [..., M, D]`, exactly.
 
     Gives `(distances, indices)`, each `[..., N, k]`, nearest first: for a kernel, largest first. Ties go to
-    the lower index and NaN comes last. The distances are differentiable. Without `x2` the samples are searched
-    among themselves and, unless `exclude_self=False`, none is its own neighbour; a slot which that leaves
-    empty has index -1 and an infinite distance.
+    the lower index and NaN comes last. The distances are differentiable. Without `x2` the samples are
+    searched among themselves and, unless `exclude_self=False`, none is its own neighbour; a slot which that
+    leaves empty has index -1 and an infinite distance.
     """
     resolved = binding.resolve(metric)
     is_similarity = isinstance(resolved, Metric) and resolved.role == "kernel"

@@ -58,6 +58,6 @@ def run(
 ) -> list[torch.Tensor]:
     """Run a program on plain tensors."""
     dtype, k, name, chunk_size = settings
-    if name == "reference" or not all([tensor.is_cpu for tensor in tensors]):
+    if name == "reference" or not all(tensor.is_cpu for tensor in tensors):
         return reference.run(text, tensors, numbers, dtype, k, chunk_size)
     return launch.run(text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None)

@@ -15,6 +15,8 @@ from ..formula.program import OUT_OF_RANGE, Program, measure, parse, results
 # Elements in one tile of one node.
 TILE_ELEMENTS = 2**20
 
+Shapes = Sequence[tuple[int, ...]]
+
 
 def _norm(term: Tensor, weight: Tensor, p: Tensor) -> Tensor:
     size = torch.where((weight != 0) | term.isnan(), term.abs(), 0)
@@ -23,10 +25,19 @@ def _norm(term: Tensor, weight: Tensor, p: Tensor) -> Tensor:
     return scale * (weight * (size / scale) ** p).sum(-1, keepdim=True) ** (1 / p)
 
 
-_OPERATIONS: dict[str, Callable[..., Tensor]] = {
-    name: getattr(torch, name)
-    for name in ["add", "sub", "mul", "div", "neg", "abs", "square", "sqrt", "pow", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "atan2", "floor", "round", "maximum", "minimum", "lt", "le", "eq", "ne"]
-} | {
+def _common_bits(a: Tensor, b: Tensor) -> Tensor:
+    both = a.to(torch.uint8) & b.to(torch.uint8)
+    both = both - ((both >> 1) & 0x55)
+    both = (both & 0x33) + ((both >> 2) & 0x33)
+    return (both + (both >> 4)) & 0x0F
+
+
+_AS_IN_TORCH = (
+    "add sub mul div neg abs square sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
+    "maximum minimum lt le eq ne"
+).split()
+_OPERATIONS: dict[str, Callable[..., Tensor]] = {name: getattr(torch, name) for name in _AS_IN_TORCH} | {
+    "common_bits": _common_bits,
     "sign": lambda x: torch.where(x.isnan(), x, x.sign()),
     "and": torch.logical_and,
     "or": torch.logical_or,
@@ -121,9 +132,9 @@ class _Call:
 
         offset = (self.arange(columns) - self.arange(rows)[:, None])[..., None]
         values = self.evaluate(fetch, offset * (self.program.pairs != "rows"))
-        shape = offset.shape[:2]
+        height, width = offset.shape[:2]
         return [
-            self.full(value, *shape, feature)
+            self.full(value, height, width, feature)
             for value, (_, feature) in zip(values, self.program.outputs, strict=True)
         ]
 
@@ -180,19 +191,61 @@ def run(
     call = _Call(program, [tensor.detach() for tensor in tensors], numbers, dtype, chunk_size)
     shapes = [shape for shape, _ in results(program, call.sizes, dtype, k)]
     with torch.autocast(call.device.type, enabled=False):
-        if program.selects:
-            return _select(call, shapes[0])
-        # Apple's GPUs have no float64.
-        sums = program.keep != PAIR and program.pairs != "rows" and call.device.type != "mps"
-        totals = [
-            torch.zeros(shape, dtype=torch.float64 if sums else dtype, device=call.device) for shape in shapes
-        ]
-        views = [
-            total.unsqueeze(-1) if feature is None else total
-            for total, (_, feature) in zip(totals, program.outputs, strict=True)
-        ]
-        (_add_flat if program.flat_pairs else _add_grid)(call, views)
-    return [total.to(dtype) for total in totals]
+        return _CONSUMERS[program.reduction](call, shapes)
+
+
+def _zeros(call: _Call, shapes: Shapes) -> tuple[list[Tensor], list[Tensor]]:
+    """Totals, and views of them that all have a feature axis."""
+    # Apple's GPUs have no float64.
+    wide = call.program.keep != PAIR and call.program.pairs != "rows" and call.device.type != "mps"
+    totals = [
+        torch.zeros(shape, dtype=torch.float64 if wide else call.dtype, device=call.device)
+        for shape in shapes
+    ]
+    outputs = zip(totals, call.program.outputs, strict=True)
+    return totals, [total.unsqueeze(-1) if feature is None else total for total, (_, feature) in outputs]
+
+
+def _sum(call: _Call, shapes: Shapes) -> list[Tensor]:
+    totals, views = _zeros(call, shapes)
+    (_add_flat if call.program.flat_pairs else _add_grid)(call, views)
+    return [total.to(call.dtype) for total in totals]
+
+
+def _count(call: _Call, shapes: Shapes) -> list[Tensor]:
+    counts = torch.zeros(shapes[0], dtype=torch.int64, device=call.device)
+    for rows, _, (holds,) in call.grid_tiles():
+        counts[..., rows] += holds.count_nonzero((-2, -1))
+    return [counts]
+
+
+def _exponential(call: _Call, shapes: Shapes) -> list[Tensor]:
+    totals, (largest, *sums) = _zeros(call, shapes)
+    largest.fill_(-math.inf)
+    for rows, _, (logits, *terms) in call.grid_tiles():
+        before = largest[..., rows, :]
+        after = torch.maximum(before, logits.amax(-2))
+        shift = after.nan_to_num(0, 0, 0)
+        weights = (logits - shift.to(call.dtype).unsqueeze(-2)).exp()
+        for total, term in zip(sums, terms, strict=True):
+            total[..., rows, :] = total[..., rows, :] * (before - shift).exp() + (weights * term).sum(-2)
+        before.copy_(after)
+    largest.nan_to_num_(0, 0, 0)
+    return [total.to(call.dtype) for total in totals]
+
+
+def _collect(call: _Call, shapes: Shapes) -> list[Tensor]:
+    values = torch.zeros(shapes[0], dtype=call.dtype, device=call.device)
+    indices = torch.zeros(shapes[0], dtype=torch.int64, device=call.device)
+    cursors = call.tensors[-1].expand(*call.sizes.batch, -1).clone()
+    for rows, columns, tiles in call.grid_tiles():
+        entries, eligible = tiles[0].squeeze(-1), tiles[1].squeeze(-1) != 0
+        slots = cursors[..., rows, None] + eligible.cumsum(-1) - 1
+        cursors[..., rows] += eligible.sum(-1)
+        eligible &= (slots >= 0) & (slots < len(values))
+        values[slots[eligible]] = entries[eligible]
+        indices[slots[eligible]] = call.arange(columns).expand_as(slots)[eligible]
+    return [values, indices]
 
 
 def _add_grid(call: _Call, totals: list[Tensor]) -> None:
@@ -219,7 +272,7 @@ def _add_flat(call: _Call, totals: list[Tensor]) -> None:
 
 
 def merge_best(best: Sequence[Tensor], later: Sequence[Tensor], largest: bool) -> list[Tensor]:
-    """Add the values and indices of `later`, whose indices are higher, to `best`. Index -1 is an empty slot."""
+    """Add the values and indices of `later`, whose indices are higher, to `best`. Index -1 is no entry."""
     values, indices = (torch.cat(pair, -1) for pair in zip(best, later, strict=True))
     order = values.argsort(dim=-1, descending=largest, stable=True)
     filled_first = (indices.gather(-1, order) < 0).argsort(dim=-1, stable=True)
@@ -227,15 +280,23 @@ def merge_best(best: Sequence[Tensor], later: Sequence[Tensor], largest: bool) -
     return [values.gather(-1, order), indices.gather(-1, order)]
 
 
-def _select(call: _Call, shape: tuple[int, ...]) -> list[Tensor]:
-    largest = call.program.reduction == "largest"
+def _select(call: _Call, shapes: Shapes) -> list[Tensor]:
+    shape, largest = shapes[0], call.program.reduction == "largest"
     values = torch.full(shape, -math.inf if largest else math.inf, dtype=call.dtype, device=call.device)
     indices = torch.full(shape, -1, device=call.device)
     for rows, columns, tiles in call.grid_tiles():
         entries, eligible = (tile.squeeze(-1) for tile in tiles)
-        if call.program.keep == COLUMN:
-            rows, columns, entries, eligible = columns, rows, entries.mT, eligible.mT
         later = entries, torch.where(eligible != 0, call.arange(columns), -1)
         best = values[..., rows, :], indices[..., rows, :]
         values[..., rows, :], indices[..., rows, :] = merge_best(best, later, largest)
     return [values, indices]
+
+
+_CONSUMERS = {
+    "sum": _sum,
+    "count": _count,
+    "exponential": _exponential,
+    "smallest": _select,
+    "largest": _select,
+    "collect": _collect,
+}

@@ -1,4 +1,4 @@
-"""The one private operator, `torchpairwise::_evaluate`, with its autograd, forward-mode, vmap and fake rules."""
+"""The private operator `torchpairwise::_evaluate`, with its autograd, forward-mode, vmap and fake rules."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 
 from .. import backends
 from ..backends import Settings
-from ..formula.gradients import backward_steps, tangent_program
+from ..formula.gradients import backward_steps, tangent_program, with_known_shift
 from ..formula.graph import UNIFORM
 from ..formula.program import measure, parse, results
 
@@ -77,18 +77,22 @@ class _Evaluate(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        ctx.call, *tensors = inputs
+        (text, *rest), *tensors = inputs
+        program = parse(text)
+        ctx.constants = 0 if program.is_differentiable else len(output)
+        if program.reduction == "exponential":
+            text, tensors, ctx.constants = with_known_shift(text), [*tensors, output[0]], 1
+        ctx.call = text, *rest
         ctx.save_for_backward(*tensors)
         ctx.save_for_forward(*tensors)
-        if parse(ctx.call[0]).selects:
-            ctx.mark_non_differentiable(*output)
+        ctx.mark_non_differentiable(*output[: ctx.constants])
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
         text, numbers, settings = ctx.call
         operands, spaces = ctx.saved_tensors, parse(text).operands
         wanted = tuple(index for index, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
-        tensors = [*operands, *incoming]
+        tensors = [*operands, *incoming[ctx.constants :]]
         gradients: dict[int, Tensor] = {}
         for step in backward_steps(text, wanted):
             outputs = evaluate(step.program, [tensors[place] for place in step.inputs], numbers, settings)
@@ -101,20 +105,21 @@ class _Evaluate(torch.autograd.Function):
                     gradients[index] = gradients[index] + part if index in gradients else part
         # An operand that the result is flat in still gets a gradient, of zeros.
         gradients |= {index: torch.zeros_like(operands[index]) for index in wanted if index not in gradients}
-        return None, *(gradients.get(index) for index in range(len(operands)))
+        return None, *(gradients.get(index) for index in range(len(ctx.needs_input_grad) - 1))
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
         text, numbers, settings = ctx.call
-        if parse(text).selects:
-            return None, None
+        constants = (None,) * ctx.constants
+        if not parse(text).is_differentiable:
+            return constants
         given = {index: tangent for index, tangent in enumerate(tangents) if tangent is not None}
         moving = {index: tangent for index, tangent in given.items() if tangent.is_floating_point()}
         # PyTorch calls this with forward gradients off, which would make an outer jvp of it silently zero.
         with forward_ad._set_fwd_grad_enabled(True):
             primals = [forward_ad.unpack_dual(tensor).primal for tensor in ctx.saved_tensors]
             program = tangent_program(text, tuple(moving))
-            return tuple(evaluate(program, [*primals, *moving.values()], numbers, settings))
+            return *constants, *evaluate(program, [*primals, *moving.values()], numbers, settings)
 
     @staticmethod
     def vmap(_: Any, dims: tuple[Any, ...], call: Any, *tensors: Tensor) -> tuple[tuple[Tensor, ...], int]:

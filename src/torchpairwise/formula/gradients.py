@@ -17,6 +17,7 @@ from .graph import (
     UNIFORM,
     Node,
     Space,
+    apply,
     constant,
     frontier,
     offset,
@@ -37,6 +38,16 @@ class Step(NamedTuple):
     program: str
     inputs: tuple[int, ...]  # places in that list
     targets: tuple[int | None, ...]  # for each result, the operand whose gradient it adds to
+
+
+@functools.lru_cache(maxsize=512)
+def with_known_shift(text: str) -> str:
+    """The sums of an `exponential` program as plain ones. It takes their shift as one more operand."""
+    program = parse(text)
+    logit, *terms = program.outputs
+    weight = apply("exp", logit.node - operand(len(program.operands), Space(ROW)))
+    outputs = tuple(Output(weight * node, feature) for node, feature in terms)
+    return serialize(Program((*program.operands, Space(ROW)), outputs, keep=ROW))
 
 
 @functools.lru_cache(maxsize=512)
@@ -108,7 +119,8 @@ def _active(roots: list[Node], wanted: Collection[int]) -> set[Node]:
     """The nodes that depend smoothly on a wanted operand."""
     active: set[Node] = set()
     for node in walk(roots):
-        if (node.op == "operand" and node.attribute in wanted) or (not active.isdisjoint(node.args) and any(arg in active for arg, _ in partials(node))):
+        is_wanted = node.op == "operand" and node.attribute in wanted
+        if is_wanted or (not active.isdisjoint(node.args) and any(a in active for a, _ in partials(node))):
             active.add(node)
     return active
 

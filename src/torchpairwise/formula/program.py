@@ -1,4 +1,4 @@
-"""A program is all that a back end needs to know of a call, sizes and values aside. Its serial form is JSON."""
+"""A program is all that a back end needs to know of a call, sizes and values aside. It travels as JSON."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ MAX_NODES = 20_000
 OUT_OF_RANGE = "a listed pair has an index beyond the last row or column"
 
 Pairs = Literal["grid", "symmetric", "condensed", "listed", "rows"]
-Reduction = Literal["sum", "smallest", "largest"]
+Reduction = Literal["sum", "count", "exponential", "smallest", "largest", "collect"]
 
 
 class Output(NamedTuple):
@@ -38,8 +38,16 @@ class Program:
       a negative index is absent: it stores and adds 0.
     - `rows`: there is no column axis.
 
-    With the reductions `smallest` and `largest` the outputs are an entry and whether it is eligible, and the
-    results are the k best values and their indices. NaN ranks as the largest value.
+    Every `reduction` but `sum` works on a grid and keeps the rows:
+
+    - `count`: the one output is a truth value, and the result is how often it holds, as int64.
+    - `exponential`: the outputs are a logit and some terms. The results are a shift, which is the row's
+      largest logit or 0 if that is not finite, and `Σ exp(logit - shift)·term` for each term. The shift
+      counts as a constant in derivatives.
+    - `smallest`, `largest`: the outputs are an entry and whether it is eligible. The results are the k best
+      values and their columns. NaN ranks as the largest value.
+    - `collect`: the outputs are as for `smallest`. The last operand gives each row the first of its slots in
+      two flat results of length k, which receive its eligible entries and their columns, in order.
     """
 
     operands: tuple[Space, ...]
@@ -50,7 +58,11 @@ class Program:
 
     @property
     def selects(self) -> bool:
-        return self.reduction != "sum"
+        return self.reduction in ("smallest", "largest")
+
+    @property
+    def is_differentiable(self) -> bool:
+        return self.reduction in ("sum", "exponential")
 
     @property
     def flat_pairs(self) -> bool:
@@ -155,8 +167,11 @@ def results(program: Program, sizes: Sizes, dtype: torch.dtype, k: int) -> list[
     if program.keep == PAIR and program.flat_pairs:
         kept = (sizes.pairs,)
     shape = (*sizes.batch, *kept)
-    if program.selects:
-        return [((*shape, k), dtype), ((*shape, k), torch.int64)]
+    if program.reduction == "count":
+        return [(shape, torch.int64)]
+    if not program.is_differentiable:
+        shape = (*shape, k) if program.selects else (k,)
+        return [(shape, dtype), (shape, torch.int64)]
     return [
         (shape if feature is None else (*shape, sizes.features[feature]), dtype)
         for _, feature in program.outputs

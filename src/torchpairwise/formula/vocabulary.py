@@ -16,7 +16,10 @@ import torch
 from .tracer import VOCABULARY, Symbol, UntraceableError, primitive
 
 # Primitives under their own names, and under PyTorch's other names for them.
-_ELEMENTWISE = ["add", "sub", "mul", "div", "neg", "abs", "sign", "square", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "sigmoid", "atan2", "floor", "round", "maximum", "minimum", "lt", "le", "eq", "ne", "detach"]
+_ELEMENTWISE = (
+    "add sub mul div neg abs sign square sqrt exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
+    "maximum minimum lt le eq ne detach"
+).split()
 _ALIASES = {
     "subtract": "sub",
     "multiply": "mul",
@@ -57,6 +60,11 @@ def weighted_norm(term: Symbol, weight: Any, p: Any) -> Symbol:
     """`(Σ weight·|term|^p)^(1/p)` for 0 < p < inf."""
     exponent = term.tape.constant(p) if isinstance(p, (int, float)) else p
     return primitive("norm", term, weight, exponent, attribute=0)
+
+
+def common_bits(x: Symbol, y: Symbol) -> Symbol:
+    """How many bits are set in both samples, which must be uint8 operands as they came."""
+    return _sum(primitive("common_bits", x, y))
 
 
 def _fold(function: Callable[..., Symbol]) -> Callable[..., Symbol]:
@@ -112,7 +120,7 @@ def _extreme(elementwise: str, fold: str) -> Callable[..., Symbol]:
     def extreme(x: Any, other: Any = None) -> Symbol:
         if isinstance(other, int):
             raise UntraceableError(f"it asks for indices as well as values; use {fold}")
-        return VOCABULARY[fold](x) if other is None else primitive(elementwise, x, other)  # type: ignore[no-any-return]
+        return VOCABULARY[fold](x) if other is None else primitive(elementwise, x, other)
 
     return extreme
 

@@ -99,7 +99,7 @@ def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tenso
 def evaluate_in_tiles(
     text: str, operands: Sequence[Any], numbers: Sequence[float], settings: Settings
 ) -> list[Tensor]:
-    """Like `evaluate`, for a grid that keeps its pairs or its rows and has a TileFunction among its operands."""
+    """Like `evaluate`, for a grid that keeps its pairs or its rows and has a TileFunction for an operand."""
     program = parse(text)
     sizes = measure(program, [operand.shape for operand in operands])
     pairs = settings.chunk_size**2 or min(x.tile_pairs for x in operands if isinstance(x, TileFunction))

@@ -26,7 +26,7 @@ _NEXT_TASK, _ERROR, _UNFINISHED = range(3)
 
 
 class Scheme(Protocol):
-    """A way to cover the pairs. A task is a batch item, a group of results and a split of the work on them."""
+    """A way to cover the pairs. A task is a batch item, a group of results and a split of their work."""
 
     def divide(self, frame: Frame) -> None:
         """Set the slots "groups", "splits", "task state" (bytes) and "pairs per item"."""
@@ -63,8 +63,8 @@ def emit_interface(kernel: Kernel, scheme: Scheme, name: str) -> None:
     layout = (frame.slot(name).load() for name in ("shared bytes", "scratch bytes"))
     context = (sizes, data, numbers, workspace, budget, resume, *layout)
     call = function.allocate("i64", len(context))
-    for place, argument in enumerate(context):
-        call.cast(argument.type.element)[place] = argument
+    for index, argument in enumerate(context):
+        call.cast(argument.type.element)[index] = argument
     workers = frame.slot("workers").load()
     for alone in function.either(workers.eq(1) | parallel_for.is_null()):
         if alone:
@@ -114,7 +114,7 @@ def _emit_setup(frame: Frame, scheme: Scheme) -> None:
     used = _aligned(function.constant(8 * len(kernel.slots)))
     for buffer in kernel.buffers:
         frame[buffer.slot] = Pointer(frame.arguments[1], "i8") + used
-        used += _aligned(function.constant(BITS[buffer.element] // 8) * buffer.count(frame))
+        used += _aligned(function.constant(BITS[buffer.element] // 8) * buffer.length(frame))
     frame["own state"] = frame.buffer(own_state)
     frame["scratch bytes"] = used
     frame["workspace bytes"] = frame["shared bytes"] + frame["workers"] * used

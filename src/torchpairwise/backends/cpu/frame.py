@@ -56,7 +56,7 @@ class Buffer(NamedTuple):
 
     slot: str
     element: str
-    count: Callable[[Frame], Operand]
+    length: Callable[[Frame], Operand]
 
 
 class Kernel:

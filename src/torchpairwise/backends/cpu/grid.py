@@ -23,15 +23,18 @@ PANEL_BYTES = 400_000
 class Consumer(Protocol):
     """What becomes of the entries. It keeps some state for each panel."""
 
-    roots: Sequence[Node]  # what it evaluates in tiles
     height: int  # streamed samples per tile, a multiple of every register tile and vector width
     most_panels: int  # per task
     scrambled: bool  # whether to visit the streamed blocks out of order
 
+    @property
+    def roots(self) -> Sequence[Node]:
+        """What it evaluates in tiles."""
+
     def state_bytes(self, frame: Frame) -> Operand: ...
 
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks: Value) -> Value:
-        """Into how many shares to cut the streamed `blocks`, given the panels and groups of the whole batch."""
+        """Into how many shares to cut the streamed `blocks`, given the whole batch's panels and groups."""
 
     def start(self, frame: Frame, state: Pointer) -> None: ...
 

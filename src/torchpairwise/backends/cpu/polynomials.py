@@ -11,8 +11,8 @@ LN2 = sum((Fraction(2, (2 * n + 1) * 3 ** (2 * n + 1)) for n in range(20)), Frac
     10**15
 )
 
-# For each function: its Taylor coefficients, the interval of its argument, and the degrees that reach about an
-# ULP in float32 and float64. Each has its leading terms divided out, so that those stay exact.
+# For each function: its Taylor coefficients, the interval of its argument, and the degrees that reach about
+# an ULP in float32 and float64. Each has its leading terms divided out, so that those stay exact.
 _SERIES: dict[str, tuple[Callable[[int], Fraction], tuple[float, float], tuple[int, int]]] = {
     # (2^r - 1) / r
     "exp2": (lambda n: LN2 ** (n + 1) / math.factorial(n + 1), (-0.5, 0.5), (4, 10)),
@@ -38,7 +38,8 @@ def coefficients(name: str, double: bool) -> tuple[float, ...]:
     chebyshev = [[Fraction(1)], [shift, scale]]
     while len(chebyshev) < len(series):
         before, last = chebyshev[-2:]
-        terms = zip([*last, 0], [0, *last], [*before, 0, 0], strict=True)
+        zero = Fraction()
+        terms = zip([*last, zero], [zero, *last], [*before, zero, zero], strict=True)
         chebyshev.append([2 * (shift * same + scale * raised) - old for same, raised, old in terms])
     while len(series) > degree + 1:
         basis = chebyshev[len(series) - 1]

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from ...formula.graph import UNIFORM, Node, frontier
-from .frame import Frame, Kernel
+from .frame import Buffer, Frame, Kernel
 from .pointwise import Pointwise, Stored
 from .values import Operand, Pointer, Value, blocks, larger, select, smaller
 
@@ -95,12 +95,10 @@ class Panels:
     ) -> None:
         self._staged = Samples(kernel, axis, nodes, kernel.width, stored)
         self._transposer = transposer
-        self._buffers = {
-            node: kernel.reserve(
-                kernel.real, lambda frame, node=node: frame["panels"] * self._size(frame, node)
-            )  # type: ignore[misc]
-            for node in nodes
-        }
+        self._buffers = {node: self._reserve(kernel, node) for node in nodes}
+
+    def _reserve(self, kernel: Kernel, node: Node) -> Buffer:
+        return kernel.reserve(kernel.real, lambda frame: frame["panels"] * self._size(frame, node))
 
     @staticmethod
     def _size(frame: Frame, node: Node) -> Operand:
@@ -126,7 +124,7 @@ class Panels:
 
 
 def transposer(kernel: Kernel) -> Frame:
-    """The routine `(source, pitch, target, pitch, length)` that turns one vector's worth of rows into columns.
+    """The routine `(source, pitch, target, pitch, length)` that turns a vector's worth of rows into columns.
 
     It works in whole square blocks, so both buffers need room for `length` rounded up to the vector width.
     """

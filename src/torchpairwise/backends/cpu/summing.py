@@ -73,7 +73,7 @@ class Summing:
         kernel, function = frame.kernel, frame.function
         starts = iter(self._starts(frame))
         for index, outputs in enumerate(self._results):
-            start = [next(starts) for _ in outputs][0]
+            start, *_ = (next(starts) for _ in outputs)
             width = frame.features(outputs[0].feature) * len(outputs)
             result = frame.result(index, kernel.real, frame[LENGTH[laned_axis(kernel.program.keep)]] * width)
             for lane in function.range(0, lanes):

@@ -123,7 +123,7 @@ class Tile:
         self.buffers |= buffers
 
     def register_rows(self, term: Node, held: int = 0) -> int:
-        """How many rows of accumulators fit beside the term's temporaries and `held` rows each of operands."""
+        """How many rows of accumulators fit beside the term's temporaries and `held` rows of operands."""
         operations = sum(not self.is_source(node) for node in walk([term], self.is_source))
         rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (
             1 + held
@@ -163,7 +163,7 @@ class Tile:
             span = (start, smaller(start + BLOCK, length))
             for top in function.range(0, self.count, height):
                 rows = [top + n for n in range(height)]
-                partials = self.contract(fold, term, span, [lambda c, row=row: (row, c) for row in rows])  # type: ignore[misc]
+                partials = self.contract(fold, term, span, [lambda c, row=row: (row, c) for row in rows])
                 for is_first in function.either(start.eq(0)):
                     for n, partial in enumerate(partials):
                         address = totals + top * panel + n * panel

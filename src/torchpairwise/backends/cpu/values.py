@@ -261,7 +261,7 @@ class Pointer:
     def load(self, lanes: int = 1, parts: int = 1, mask: Value | None = None) -> Value:
         """Lanes that `mask` leaves out are not touched, and read as 0."""
         type, function = Type(self.element, lanes), self.function
-        loaded = []
+        loaded: list[str] = []
         for place in range(parts):
             address = (self + place * lanes).address
             text = f"load {type}, {address}, align 1"
