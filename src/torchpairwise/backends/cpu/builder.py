@@ -6,11 +6,15 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from .target import Target
 from .values import Operand, Pointer, Type, Value, unify
+
+_INDEX_ARITHMETIC = re.compile(r"(add|sub|mul|shl|ashr|and|or|xor) i64 |udiv i64 \S+, [1-9]|getelementptr ")
+_NAME = re.compile(r"%v\d+")
 
 
 class Module:
@@ -39,29 +43,49 @@ class Module:
         return f'target triple = "{self.target.triple}"\n' + "\n".join(pieces) + "\n"
 
 
+class _Scope:
+    """The lines of one loop body or branch, and the integer results that they offer for reuse."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.results: dict[str, str] = {}
+
+
 class Function:
     def __init__(
         self, module: Module, name: str, arguments: Sequence[str], result: str, export: bool
     ) -> None:
         self.module, self.name, self.result, self.export = module, name, result, export
         self.arguments = [Value(self, Type(type), f"%a{place}") for place, type in enumerate(arguments)]
-        self._entry: list[str] = []
-        self._body: list[str] = []
-        self._lines = self._body
+        self._entry, self._body = _Scope(), _Scope()
+        self._scopes = [self._entry, self._body]
+        self._depths: dict[str, int] = {}
         self._names = itertools.count()
         self._returned = "void"
 
     def __str__(self) -> str:
         linkage = "" if self.export else "internal "
         header = f"define {linkage}{self.result} @{self.name}({', '.join(map(str, self.arguments))}) #0 {{"
-        return "\n".join([header, *self._entry, *self._body, f"ret {self._returned}", "}"])
+        return "\n".join([header, *self._entry.lines, *self._body.lines, f"ret {self._returned}", "}"])
 
     def statement(self, text: str) -> None:
-        self._lines.append(text)
+        self._scopes[-1].lines.append(text)
 
     def instruction(self, type: Type, text: str) -> Value:
-        name = f"%v{next(self._names)}"
-        self._lines.append(f"{name} = {text}")
+        """Index arithmetic is emitted once, as far outside the loops as its operands allow. llvmlite has no
+        pass for that."""
+        depth = len(self._scopes) - 1
+        is_index = _INDEX_ARITHMETIC.match(text) is not None
+        if is_index:
+            depth = max((self._depths[name] for name in _NAME.findall(text)), default=0)
+        scope = self._scopes[depth]
+        name = scope.results.get(text)
+        if name is None:
+            name = f"%v{next(self._names)}"
+            scope.lines.append(f"{name} = {text}")
+            self._depths[name] = depth
+            if is_index:
+                scope.results[text] = name
         return Value(self, type, name)
 
     def each(self, type: Type, text: Callable[..., str], *values: Value) -> Value:
@@ -114,9 +138,9 @@ class Function:
     @contextmanager
     def at_entry(self) -> Iterator[None]:
         """Emit at the top of the function, where every later line can use the result."""
-        previous, self._lines = self._lines, self._entry
+        previous, self._scopes = self._scopes, [self._entry]
         yield
-        self._lines = previous
+        self._scopes = previous
 
     def allocate(self, element: str, count: int) -> Pointer:
         with self.at_entry():
@@ -128,32 +152,45 @@ class Function:
     def _label(self) -> str:
         return f"b{next(self._names)}"
 
-    def _jump(self, to: str, then_open: str) -> None:
-        self.statement(f"br label %{to}\n{then_open}:")
+    @contextmanager
+    def _nested(self, opening: str) -> Iterator[None]:
+        self._scopes.append(_Scope())
+        yield
+        inner = self._scopes.pop()
+        self._scopes[-1].lines += [opening, *inner.lines]
 
     @contextmanager
     def when(self, condition: Value, rarely: bool = False) -> Iterator[None]:
         body, after = self._label(), self._label()
         weights = ', !prof !{!"branch_weights", i32 1, i32 200}' if rarely else ""
-        self.statement(f"br {condition}, label %{body}, label %{after}{weights}\n{body}:")
-        yield
-        self._jump(after, after)
+        with self._nested(f"br {condition}, label %{body}, label %{after}{weights}\n{body}:"):
+            yield
+            self.statement(f"br label %{after}\n{after}:")
 
     def either(self, condition: Value) -> Iterator[bool]:
         """Emit the body of a `for` twice: with True for when `condition` holds, then with False."""
         yes, no, after = self._label(), self._label(), self._label()
-        self.statement(f"br {condition}, label %{yes}, label %{no}\n{yes}:")
-        yield True
-        self._jump(after, no)
-        yield False
-        self._jump(after, after)
+        with self._nested(f"br {condition}, label %{yes}, label %{no}"):
+            for label in (yes, no):
+                with self._nested(f"{label}:"):
+                    yield label == yes
+                    self.statement(f"br label %{after}")
+            self.statement(f"{after}:")
 
     @contextmanager
     def repeat(self, condition: Callable[[], Value]) -> Iterator[None]:
         body, after = self._label(), self._label()
-        self.statement(f"br {condition()}, label %{body}, label %{after}\n{body}:")
-        yield
-        self.statement(f"br {condition()}, label %{body}, label %{after}\n{after}:")
+        with self._nested(f"br {condition()}, label %{body}, label %{after}\n{body}:"):
+            yield
+            self.statement(f"br {condition()}, label %{body}, label %{after}\n{after}:")
+
+    def keep_order(self, value: Value) -> None:
+        """Have `value` computed before any later load. Left alone, LLVM's scheduler starts every row of a
+        register tile at once and runs out of registers."""
+        kind = "x" if self.module.target.triple.startswith("x86") else "w"
+        kind = "v" if self.module.target.has("avx512f") else kind
+        arguments = ", ".join(map(str, value.split()))
+        self.statement(f'call void asm sideeffect "", "{",".join(kind * len(value.parts))}"({arguments})')
 
     def range(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         """Emit the body of a `for` as a loop."""

@@ -66,6 +66,10 @@ class Tile:
     def is_source(self, node: Node) -> bool:
         return node.axes != PAIR or node in self.buffers
 
+    def _address(self, node: Node, row: Operand, place: Operand) -> tuple[Operand | None, Operand | None]:
+        """Those of the coordinates that `node` varies with."""
+        return row if node.axes & self.grid.streamed else None, None if node.feature is None else place
+
     def _source(self, node: Node, row: Operand, place: Operand) -> Value:
         frame, grid, kernel = self.frame, self.grid, self.kernel
         place = 0 if node.feature is None else place
@@ -144,9 +148,18 @@ class Tile:
         totals = [self.function.variable(self.filled(fold.start)) for _ in coordinates]
         zero = self.function.constant(0)
         knowns = [{node: self._source(node, *at(zero)) for node in held} for at in coordinates]
+        sources = [node for node in frontier([term], self.is_source) if node not in held]
         for index in self.function.range(*span):
+            # What the first and last accumulators read at one address, all of them do.
+            first, last = coordinates[0](index), coordinates[-1](index)
+            shared = {
+                n: self._source(n, *first)
+                for n in sources
+                if self._address(n, *first) == self._address(n, *last)
+            }
             for total, at, known in zip(totals, coordinates, knowns, strict=True):
-                total.value = self._evaluator(*at(index), known | {TOTAL: total.value})(step)
+                total.value = self._evaluator(*at(index), known | shared | {TOTAL: total.value})(step)
+                self.function.keep_order(total.value)
         return [total.value for total in totals]
 
     def merge(self, fold: Folding, address: Pointer, partial: Value) -> None:
