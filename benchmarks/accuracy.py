@@ -60,9 +60,9 @@ def distances(metric: str | Callable[..., float]) -> Oracle:
 def _rbf_with_allowance(problem: Problem) -> tuple[Tensor, Tensor]:
     exponent = problem.gamma * exact_rows(problem, "sqeuclidean")
     kernel = torch.exp(-exponent)
-    # Subnormal entries have no relative accuracy, and flushing them to zero is no error.
-    smallest_normal = torch.finfo(problem.x.dtype).tiny
-    return kernel, BOUND[problem.x.dtype] * exponent.clamp(min=1) * kernel + smallest_normal
+    # Entries at the edge of the subnormal range have no relative accuracy, and may be flushed to zero.
+    floor = 2 * torch.finfo(problem.x.dtype).tiny
+    return kernel, BOUND[problem.x.dtype] * exponent.clamp(min=1) * kernel + floor
 
 
 def rbf(problem: Problem) -> Judge:

@@ -13,6 +13,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from ...formula.graph import COLUMN, ROW
+from .bits import count_words
 from .frame import CACHE_LINE, ELEMENTS, Frame, Kernel
 from .values import BITS, Pointer, Value, blocks, larger, select, smaller
 
@@ -87,6 +88,7 @@ def _emit_setup(frame: Frame, scheme: Scheme) -> None:
     names = [*HEADER, *features, *strides]
     for place, name in enumerate(names):
         frame[name] = sizes[place]
+    count_words(frame)
     frame["batch"] = batch = sizes + len(names)
     items = function.variable(1)
     for dimension in function.range(0, frame["batch rank"]):

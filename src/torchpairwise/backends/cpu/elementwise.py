@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from ...formula.graph import Node, walk
-from . import vector_math
+from . import bits, vector_math
 from .builder import Function
 from .values import Value, fma, intrinsic, larger, select, smaller, unify
 
@@ -52,12 +52,14 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "le": operator.le,
     "eq": Value.eq,
     "ne": Value.ne,
+    "common_bits": lambda a, b: intrinsic("ctpop", a.to("i32") & b.to("i32")).to(a.type.element),
     # Made by lowering, never by a formula.
     "fma": fma,
     "exp2": vector_math.exp2,
     "larger": larger,
     "smaller": smaller,
     "largest_magnitude": _largest_magnitude,
+    **bits.INSTRUCTIONS,
 }
 _ON_TRUTHS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...formula.graph import PAIR, Node, Space, apply, intern, where
+from . import bits
 from .elementwise import maximum
 from .values import Value
 
@@ -22,6 +23,8 @@ class Folding(NamedTuple):
     start: float
     step: Callable[[Node, Node], Node]  # from the total so far and a term
     merge: Callable[[Value, Value], Value]
+    finish: Callable[[Value], Value] = lambda total: total  # of a block, before it is merged
+    block: int = BLOCK
 
 
 def _added(total: Node, term: Node) -> Node:
@@ -40,7 +43,12 @@ _MAX = Folding(-math.inf, lambda total, term: apply("maximum", term, total), max
 _MAX_OF_MAGNITUDES = Folding(0, lambda total, term: apply("largest_magnitude", total, term), maximum)
 
 
+_TALLY = Folding(
+    0, lambda total, word: apply("add_bits", total, word), operator.add, bits.tallied, bits.LONGEST_RUN
+)
+
+
 def folding(node: Node) -> Folding:
-    if node.op == "sum":
-        return SUM
+    if node.op in ("sum", "tally"):
+        return SUM if node.op == "sum" else _TALLY
     return _MAX_OF_MAGNITUDES if node.args[0].op == "abs" else _MAX

@@ -68,7 +68,9 @@ class Kernel:
         self.real = ELEMENTS[variant.dtype]
         self.format = FORMATS[self.real]
         self.width = variant.target.vector_bytes // variant.dtype.itemsize
-        self.parts = 1 if variant.narrow else variant.target.registers // 8
+        # With every feature unrolled there is no register tile, and more vectors hide more latency.
+        is_unrolled = len(variant.short) == program.feature_count
+        self.parts = 1 if variant.narrow else 4 if is_unrolled else variant.target.registers // 8
         self.panel = self.width * self.parts
         self.slots: dict[str, int] = {}
         self.buffers: list[Buffer] = []

@@ -18,13 +18,13 @@ from .values import Operand, Pointer, Value, blocks, intrinsic, larger, smaller
 
 # A task's panels should stay in the second-level cache.
 PANEL_BYTES = 400_000
+MOST_PANELS = 32
 
 
 class Consumer(Protocol):
     """What becomes of the entries. It keeps some state for each panel."""
 
     height: int  # streamed samples per tile, a multiple of every register tile and vector width
-    most_panels: int  # per task
     scrambled: bool  # whether to visit the streamed blocks out of order
 
     @property
@@ -55,7 +55,7 @@ class Grid:
         self.laned = laned_axis(kernel.program.keep)
         self.streamed = PAIR - self.laned
         self._triangle = kernel.program.pairs != "grid"
-        self._hoisted = needed_in_tiles(consumer.roots)
+        self._hoisted = needed_in_tiles(consumer.roots, kernel)
         self.transposer = transposer(kernel)
         self.uniforms = Uniforms(kernel, self._hoisted)
         laned, streamed = (
@@ -77,7 +77,7 @@ class Grid:
         frame["panel state"] = blocks(frame.function.constant(0) + consumer.state_bytes(frame), 64) * 64
         values = sum(frame.features(node.feature) for node in self._hoisted if node.axes == self.laned)
         panel_bytes = frame["panel state"] + (values + 1) * (kernel.panel * kernel.variant.dtype.itemsize)
-        groups = blocks(panels, smaller(larger(PANEL_BYTES // panel_bytes, 4), consumer.most_panels))
+        groups = blocks(panels, smaller(larger(PANEL_BYTES // panel_bytes, 4), MOST_PANELS))
         frame["splits"] = splits = larger(
             consumer.splits(frame, larger(panels * items, 1), larger(groups * items, 1), frame["all blocks"]),
             1,

@@ -39,6 +39,7 @@ class Launch(NamedTuple):
     pack_data: Callable[..., bytes]
     pack_numbers: Callable[..., bytes]
     is_large: bool
+    narrows: bool  # whether the plan leaves its results in float64
 
 
 def size_table(program: Program, sizes: Sizes, layouts: Sequence[Layout], k: int, threads: int) -> list[int]:
@@ -91,6 +92,7 @@ def _prepare(
         struct.Struct(f"{len(layouts) + len(shapes)}P").pack,
         struct.Struct(f"{numbers}d").pack,
         any(torch.Size(shape).numel() * dtype.itemsize >= 2 * HUGE_PAGE for shape, dtype in shapes),
+        sums_in_place(program),
     )
 
 
@@ -152,4 +154,4 @@ def run(
         status = launch.plan.run(*arguments, budget, 1)
     if status < 0:
         raise ValueError(launch.plan.messages[-1 - status])
-    return outputs if outputs[0].dtype == dtype else [output.to(dtype) for output in outputs]
+    return [output.to(dtype) for output in outputs] if launch.narrows else outputs

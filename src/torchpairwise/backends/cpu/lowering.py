@@ -27,7 +27,7 @@ from ...formula.graph import (
     where,
 )
 from ...formula.program import Output
-from .folding import BLOCK, folding
+from .folding import folding
 from .vector_math import Format
 
 # The attribute of a guard says how its exact form may be computed.
@@ -134,7 +134,7 @@ def unroll(outputs: Sequence[Output], lengths: dict[int, int]) -> list[list[Outp
     ]
 
 
-def _squared_difference(node: Node) -> tuple[Node, Node, Node] | None:
+def squared_difference(node: Node) -> tuple[Node, Node, Node] | None:
     """`(a, b, scale)` if `node` is `Σ (scale·(a - b))²` with a and b on opposite sides."""
     if node.op != "sum" or node.axes != PAIR:
         return None
@@ -153,9 +153,9 @@ def _squared_difference(node: Node) -> tuple[Node, Node, Node] | None:
     return None
 
 
-def _dot_parts(node: Node, streamed: int) -> tuple[Node, Node, Node] | None:
+def dot_parts(node: Node, streamed: int) -> tuple[Node, Node, Node] | None:
     """The dot product and both squared lengths, of centred data."""
-    if (found := _squared_difference(node)) is None:
+    if (found := squared_difference(node)) is None:
         return None
     *sides, scale = found
     sampled = next(side for side in sides if side.axes == streamed)
@@ -165,7 +165,7 @@ def _dot_parts(node: Node, streamed: int) -> tuple[Node, Node, Node] | None:
     return dot, length_a, length_b
 
 
-def _substitute(roots: Sequence[Node], given: dict[Node, Node]) -> list[Node]:
+def substitute(roots: Sequence[Node], given: dict[Node, Node]) -> list[Node]:
     """Like `rewrite`, but the exact branch of a guard stays as it is."""
     done = dict(given)
     for node in walk(roots, given.__contains__):
@@ -179,40 +179,11 @@ def with_dot_form(roots: Sequence[Node], streamed: int) -> list[Node]:
     """Replace each `Σ w (a - b)²` by its guarded dot form."""
     given = {}
     for node in walk(roots):
-        if parts := _dot_parts(node, streamed):
+        if parts := dot_parts(node, streamed):
             dot, length_a, length_b = parts
             lengths = length_a + length_b
             fast = apply("fma", dot, -2, lengths)
             given[node] = apply(
                 "guarded", fast, ~(fast > lengths * SAFE_SHARE), node, attribute=BY_PAIR_OR_TILE
             )
-    return _substitute(roots, given)
-
-
-def dot_form_lower_bound(entry: Node, streamed: int, form: Format) -> Node | None:
-    """An expression in dot form that is NaN or at most `entry`, if `entry` grows with one `Σ w (a - b)²`."""
-    for node in walk([entry], lambda node: node.axes != PAIR):
-        if (parts := _dot_parts(node, streamed)) and _grows_with(entry, node):
-            # Twice the worst rounding error of both forms, for blocks of BLOCK terms and 32 such blocks.
-            shrink = 1 - 4 * (BLOCK + 32) * form.epsilon
-            dot, *lengths = parts
-            a, b = (where(n < 2.0 ** (form.bias - 2), n * shrink - form.tiny, math.nan) for n in lengths)
-            return _substitute([entry], {node: apply("fma", dot, -2, a + b)})[0]
-    return None
-
-
-def _grows_with(root: Node, variable: Node) -> bool:
-    growing = {variable: True}
-    for node in walk([root], lambda node: node is variable):
-        moving = [place for place, arg in enumerate(node.args) if arg in growing]
-        if node is variable or not moving:
-            continue
-        scaled = node.op == "mul" and any((arg.literal or 0) > 0 for arg in node.args)
-        scaled |= node.op == "div" and (node.args[1].literal or 0) > 0
-        monotone = (
-            scaled
-            or node.op in ("add", "sqrt", "larger", "smaller")
-            or (node.op == "where" and 0 not in moving)
-        )
-        growing[node] = monotone and all(growing[node.args[place]] for place in moving)
-    return growing[root]
+    return substitute(roots, given)

@@ -14,7 +14,10 @@ import torch
 
 from ...formula.graph import PAIR
 from ...formula.program import Output, Program, Sizes, parse
+from .collecting import Collecting
 from .driver import Scheme, emit_interface
+from .exponential import Exponential, weighted
+from .filters import decided
 from .frame import Kernel, Variant
 from .grid import Grid, laned_axis
 from .listed import Listed
@@ -55,22 +58,25 @@ def variant_for(
 
 
 def _scheme(kernel: Kernel) -> Scheme:
-    program = kernel.program
-    lowered = zip(lower(program.roots, kernel.format), program.outputs, strict=True)
+    program, reduction = kernel.program, kernel.program.reduction
+    outputs = weighted(program.outputs) if reduction == "exponential" else program.outputs
+    lowered = zip(lower([node for node, _ in outputs], kernel.format), outputs, strict=True)
     results = unroll([Output(root, output.feature) for root, output in lowered], dict(kernel.variant.short))
     if program.pairs in ("listed", "rows"):
         return Listed(kernel, results)
     roots = [output.node for outputs in results for output in outputs]
-    if program.selects:
-        return Grid(kernel, Selecting(kernel, *roots))
+    streamed = PAIR - laned_axis(program.keep)
+    if reduction == "count":
+        return Grid(kernel, Summing([[Output(decided(roots[0], streamed, kernel))]]))
+    if not program.is_differentiable:
+        return Grid(kernel, (Selecting if program.selects else Collecting)(kernel, *roots))
     if kernel.variant.dot_form:
-        roots = with_dot_form(roots, PAIR - laned_axis(program.keep))
+        roots = with_dot_form(roots, streamed)
     if program.keep == PAIR:
         return Grid(kernel, Storing(roots))
     nodes = iter(roots)
-    return Grid(
-        kernel, Summing([[Output(next(nodes), feature) for _, feature in outputs] for outputs in results])
-    )
+    results = [[Output(next(nodes), feature) for _, feature in outputs] for outputs in results]
+    return Grid(kernel, Exponential(results) if reduction == "exponential" else Summing(results))
 
 
 class Emitted(NamedTuple):

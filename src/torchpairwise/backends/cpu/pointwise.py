@@ -35,10 +35,10 @@ class Pointwise:
             return self.stored[node](frame).load()
         match node.op:
             case "operand":
-                return frame.read(node.attribute, self._address(node.attribute))
+                return frame.read(node.attribute, self.address(node.attribute))
             case "component":
                 index, place = node.attribute
-                return frame.read(index, self._address(index) + place)
+                return frame.read(index, self.address(index) + place)
             case "number":
                 return frame.pointer("numbers", "double")[node.attribute].to(real)
             case "size":
@@ -52,7 +52,7 @@ class Pointwise:
                 return self._guarded(*node.args)
         return self._fold(node)
 
-    def _address(self, index: int) -> Pointer:
+    def address(self, index: int) -> Pointer:
         frame, axes = self.frame, self.kernel.program.operands[index].axes
         address = frame.operand(index)
         if axes == PAIR and self.kernel.program.flat_pairs:
@@ -77,7 +77,7 @@ class Pointwise:
 
     def _fold(self, node: Node) -> Value:
         function, width = self.function, self.kernel.width
-        start, step, merge = folding(node)
+        start, step, merge, *_ = folding(node)
         advanced = step(TOTAL, node.args[0])
         length = self.frame[f"features {node.attribute}"]
         self._prepare(node.args)
@@ -134,7 +134,7 @@ class Pointwise:
             if node.op == "require":
                 self._check(node)
                 return vectors(node.args[0])
-            return frame.read(node.attribute, self._address(node.attribute) + place, width, mask=mask)
+            return frame.read(node.attribute, self.address(node.attribute) + place, width, mask=mask)
 
         vectors = Evaluator(self.function, self.kernel.real, source, self._is_source, self.scalar.known)
         return vectors

@@ -10,12 +10,11 @@ from __future__ import annotations
 
 import math
 
-from ...formula.graph import PAIR, Node, offset
-from .frame import LENGTH, Frame, Kernel
-from .grid import laned_axis
-from .lowering import dot_form_lower_bound
-from .tile import Marks, Tile
-from .values import Operand, Pointer, Value, blocks, fma, intrinsic, larger, select, smaller
+from ...formula.graph import Node
+from .candidates import Candidates
+from .frame import Frame, Kernel
+from .tile import Tile
+from .values import Operand, Pointer, Value, blocks, intrinsic, larger, select, smaller
 
 EMPTY = 2**63 - 1
 SHORTEST_LIST = 4
@@ -43,24 +42,14 @@ class Selecting:
     """The state of a panel is each lane's bound, each lane's number waiting, and for each vector of lanes the
     best keys in order followed by as many places to wait in."""
 
-    height, most_panels, scrambled = 96, 8, True
+    height, scrambled = 96, True
 
     def __init__(self, kernel: Kernel, entry: Node, eligible: Node) -> None:
-        self._kernel, self._entry, self._eligible = kernel, entry, eligible
+        self._kernel = kernel
         self._largest = kernel.program.reduction == "largest"
         self._words = 2 if kernel.real == "double" or kernel.variant.long else 1
-        self._laned = laned_axis(kernel.program.keep)
-        # A Euclidean distance is filtered by its square, and in dot form by a lower bound of that.
-        self._squared = not self._largest and entry.op == "guarded" and entry.args[0].op == "sqrt"
-        self._exact = entry.args[0].args[0] if self._squared else entry
-        self._filtered = self._exact
-        if kernel.variant.dot_form and not self._largest:
-            self._filtered = (
-                dot_form_lower_bound(self._exact, PAIR - self._laned, kernel.format) or self._exact
-            )
-        # Leaving out the diagonal costs less on the few pairs that pass the filter.
-        self._screens = [] if eligible.literal or eligible is offset().ne(0) else [eligible]
-        self.roots = [self._filtered, *self._screens]
+        self._candidates = Candidates(kernel, entry, eligible, bounded=not self._largest)
+        self.roots = self._candidates.roots
         self._flush = self._emit_flush()
 
     def state_bytes(self, frame: Frame) -> Operand:
@@ -122,31 +111,15 @@ class Selecting:
                 self._store(self._keys(frame, state, lane), place, self._empty(frame))
 
     def consume(self, tile: Tile, state: Pointer) -> None:
-        frame, function, kernel = tile.frame, tile.function, self._kernel
-        tile.require(self.roots)
-        values = tile.buffers.get(self._filtered) or tile.reserve()
-        marks, bounds = Marks(tile), tile.load(self._bounds(state))
+        bounds = tile.load(self._bounds(state))
 
-        def may_enter(value: Value, bound: Value) -> Value:
+        def may_enter(value: Value, lane: Value | None) -> Value:
+            bound = bounds if lane is None else self._bounds(state)[lane]
             return ~(value < bound) if self._largest else ~(value > bound)
 
-        for row, evaluate in tile.rows(self.roots):
-            value = tile.filled(evaluate(self._filtered))
-            if self._filtered not in tile.buffers:
-                (values + row * kernel.panel).store(value)
-            marked = may_enter(value, bounds)
-            for screen in self._screens:
-                marked &= evaluate.truth(screen)
-            marks.add(row, marked)
-        for row, lane in marks.each():
-            value = values[row * kernel.panel + lane]
-            is_exact = self._filtered is self._exact
-            with function.when(may_enter(value, self._bounds(state)[lane]) | is_exact):
-                pair = tile.pair(row, lane, {self._exact: value} if is_exact else None)
-                key = self._encode(pair.scalar(self._entry), tile.first + row)
-                if not self._screens:
-                    key = [select(pair.scalar.truth(self._eligible), word, EMPTY) for word in key]
-                self._offer(frame, state, lane, key)
+        for row, lane, entry, eligible in self._candidates.each(tile, may_enter):
+            key = [select(eligible, word, EMPTY) for word in self._encode(entry, tile.first + row)]
+            self._offer(tile.frame, state, lane, key)
 
     def _offer(self, frame: Frame, state: Pointer, lane: Value, key: Key) -> None:
         """A key that is too late stays in an uncounted place, where it can do no harm."""
@@ -190,10 +163,8 @@ class Selecting:
         bitonic_merge(best, length >> 1, length >> 1)
 
         bound, _ = self._decode(self._load(best, frame["k"] - 1, width))
-        if self._squared:
-            bound = fma(
-                bound * bound, 1 + 8 * kernel.format.epsilon, kernel.format.tiny / kernel.format.epsilon
-            )
+        if self._candidates.bounds:
+            bound = self._candidates.bounds.above(bound, kernel.format)
         (self._bounds(state) + lane).store(bound)
         (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
         return frame
@@ -209,7 +180,7 @@ class Selecting:
 
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
         function, k = frame.function, frame["k"]
-        item_size = frame[LENGTH[self._laned]] * k
+        item_size = frame["rows"] * k
         results = frame.result(0, self._kernel.real, item_size), frame.result(1, "i64", item_size)
         for lane in function.range(0, lanes, self._kernel.width):
             frame.call(self._flush, state, lane)

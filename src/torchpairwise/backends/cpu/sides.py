@@ -6,6 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from ...formula.graph import UNIFORM, Node, frontier
+from . import bits
 from .frame import Buffer, Frame, Kernel
 from .pointwise import Pointwise, Stored
 from .values import Operand, Pointer, Value, blocks, larger, select, smaller
@@ -28,9 +29,11 @@ class Samples:
             for node in nodes:
                 if node.feature is None:
                     self.at(frame, node, slot).store(sample.scalar(node))
-            for feature in sorted({node.feature for node in nodes if node.feature is not None}):
+                elif node.op == "words":
+                    bits.pack(sample, node, self.at(frame, node, slot))
+            for feature in range(kernel.program.feature_count):
                 featured = [node for node in nodes if node.feature == feature]
-                for vectors, place, _ in sample.along(featured, feature):
+                for vectors, place, _ in sample.along(featured, feature) if featured else ():
                     for node, vector in zip(featured, vectors, strict=True):
                         (self.at(frame, node, slot) + place).store(vector)
 

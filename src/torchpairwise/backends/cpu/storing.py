@@ -11,7 +11,7 @@ from .values import Operand, Pointer, Value, blocks, larger, smaller
 
 
 class Storing:
-    height, most_panels, scrambled = 48, 32, False
+    height, scrambled = 48, False
 
     def __init__(self, roots: Sequence[Node]) -> None:
         self.roots = roots

@@ -20,7 +20,7 @@ ENOUGH_TASKS = 64
 
 
 class Summing:
-    height, most_panels, scrambled = 96, 8, False
+    height, scrambled = 96, False
 
     def __init__(self, results: Sequence[Sequence[Output]]) -> None:
         """Each result is one output, or one for each component of an unrolled axis."""
@@ -72,14 +72,15 @@ class Summing:
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
         kernel, function = frame.kernel, frame.function
         starts = iter(self._starts(frame))
-        for index, outputs in enumerate(self._results):
+        element = "i64" if kernel.program.reduction == "count" else kernel.real
+        for index, outputs in enumerate(self._results, len(kernel.program.outputs) - len(self._results)):
             start, *_ = (next(starts) for _ in outputs)
             width = frame.features(outputs[0].feature) * len(outputs)
-            result = frame.result(index, kernel.real, frame[LENGTH[laned_axis(kernel.program.keep)]] * width)
+            result = frame.result(index, element, frame[LENGTH[laned_axis(kernel.program.keep)]] * width)
             for lane in function.range(0, lanes):
                 for place in function.range(0, width):
                     total = state.cast("double")[(place + start) * kernel.panel + lane]
-                    result[(first_lane + lane) * width + place] = total.to(kernel.real)
+                    result[(first_lane + lane) * width + place] = total.to(element)
 
 
 def _spread(tile: Tile, term: Node, feature: int, home: Pointer) -> None:

@@ -10,12 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ...formula.graph import COLUMN, FOLDS, PAIR, ROW, UNIFORM, Node, frontier, walk
+from .bits import on_words
 from .elementwise import Evaluator
-from .folding import BLOCK, TOTAL, Folding, folding
-from .frame import condensed_start
+from .folding import TOTAL, Folding, folding
+from .frame import Kernel, condensed_start
 from .lowering import BY_PAIR_OR_TILE
+from .marks import Marks
 from .pointwise import Pointwise
-from .values import Operand, Pointer, Value, intrinsic, larger, select, smaller
+from .values import Operand, Pointer, Value, blocks, larger, smaller
 
 if TYPE_CHECKING:
     from .grid import Grid
@@ -25,16 +27,17 @@ def _has_stage(node: Node) -> bool:
     return node.axes == PAIR and (node.op in FOLDS or node.op in ("guarded", "operand"))
 
 
-def needed_in_tiles(roots: Sequence[Node]) -> list[Node]:
+def needed_in_tiles(roots: Sequence[Node], kernel: Kernel) -> list[Node]:
     """The one-sided values that the stages for `roots` read."""
 
     def ends(node: Node) -> bool:
-        return node.axes != PAIR or node.op == "guarded"
+        return node.axes != PAIR or node.op == "guarded" or on_words(node, kernel) is not node
 
     found: dict[Node, None] = {}
     for node in frontier(roots, ends):
         inner = node.args[: 3 if node.attribute == BY_PAIR_OR_TILE else 2]
-        found.update(dict.fromkeys(needed_in_tiles(inner) if node.axes == PAIR else [node]))
+        inner = inner if node.op == "guarded" else on_words(node, kernel).args
+        found.update(dict.fromkeys(needed_in_tiles(inner, kernel) if node.axes == PAIR else [node]))
     return list(found)
 
 
@@ -47,6 +50,7 @@ class Tile:
         self.function = self.frame.function
         self.panel, self.first_lane, self.lanes, self.first, self.count = self.frame.arguments
         self.buffers: dict[Node, Pointer] = {}
+        self.given: dict[Node, Value] = {}  # what the consumer supplies, the same for every row
 
     def reserve(self, element: str | None = None) -> Pointer:
         buffer = self.kernel.reserve(element or self.kernel.real, self.grid.height * self.kernel.panel)
@@ -64,7 +68,7 @@ class Tile:
         return Pointwise(self.frame, at, self.grid.uniforms.stored, known)
 
     def is_source(self, node: Node) -> bool:
-        return node.axes != PAIR or node in self.buffers
+        return node.axes != PAIR or node in self.buffers or node in self.given
 
     def _address(self, node: Node, row: Operand, place: Operand) -> tuple[Operand | None, Operand | None]:
         """Those of the coordinates that `node` varies with."""
@@ -73,6 +77,8 @@ class Tile:
     def _source(self, node: Node, row: Operand, place: Operand) -> Value:
         frame, grid, kernel = self.frame, self.grid, self.kernel
         place = 0 if node.feature is None else place
+        if node in self.given:
+            return self.given[node]
         if node in self.buffers:
             return self.load(self.buffers[node] + row * kernel.panel)
         if node.axes == UNIFORM:
@@ -91,12 +97,14 @@ class Tile:
 
         return Evaluator(self.function, self.kernel.real, source, self.is_source, known)
 
-    def rows(self, roots: Sequence[Node]) -> Iterator[tuple[Value, Evaluator]]:
+    def rows(
+        self, roots: Sequence[Node], start: Operand = 0, stop: Value | None = None
+    ) -> Iterator[tuple[Value, Evaluator]]:
         """Loop over the streamed samples, with an evaluator for `roots`."""
         self.require(roots)
         steady = [n for n in frontier(roots, self.is_source) if n.axes in (UNIFORM, self.grid.laned)]
         known = {node: self._source(node, 0, 0) for node in steady}
-        for row in self.function.range(0, self.count):
+        for row in self.function.range(start, self.count if stop is None else stop):
             yield row, self._evaluator(row, 0, known)
 
     def require(self, roots: Sequence[Node]) -> None:
@@ -129,6 +137,7 @@ class Tile:
     def register_rows(self, term: Node, held: int = 0) -> int:
         """How many rows of accumulators fit beside the term's temporaries and `held` rows of operands."""
         operations = sum(not self.is_source(node) for node in walk([term], self.is_source))
+        operations += 3 * term.op.startswith("words")
         rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (
             1 + held
         )
@@ -160,20 +169,23 @@ class Tile:
             for total, at, known in zip(totals, coordinates, knowns, strict=True):
                 total.value = self._evaluator(*at(index), known | shared | {TOTAL: total.value})(step)
                 self.function.keep_order(total.value)
-        return [total.value for total in totals]
+        return [fold.finish(total.value) for total in totals]
 
     def merge(self, fold: Folding, address: Pointer, partial: Value) -> None:
         address.store(fold.merge(self.load(address), partial.to(address.element)))
 
     def _fold(self, node: Node, buffer: Pointer) -> None:
         function, panel = self.function, self.kernel.panel
+        node = on_words(node, self.kernel)
         (term,), fold = node.args, folding(node)
         for _ in self.materialise([term]):
             pass
         totals = self.reserve("double") if self.kernel.variant.deep else buffer
         length, height = self.frame[f"features {node.attribute}"], self.register_rows(term)
-        for start in function.range(0, larger(length, 1), BLOCK):
-            span = (start, smaller(start + BLOCK, length))
+        # Equal blocks, since a short last one would cost as much to merge.
+        block = larger(blocks(length, larger(blocks(length, fold.block), 1)), 1)
+        for start in function.range(0, larger(length, 1), block):
+            span = (start, smaller(start + block, length))
             for top in function.range(0, self.count, height):
                 rows = [top + n for n in range(height)]
                 partials = self.contract(fold, term, span, [lambda c, row=row: (row, c) for row in rows])
@@ -190,10 +202,13 @@ class Tile:
 
     def _guard(self, node: Node, buffer: Pointer) -> None:
         fast, suspect, exact = node.args
-        panel, marks = self.kernel.panel, Marks(self)
-        for row, evaluate in self.rows([fast, suspect]):
+        panel = self.kernel.panel
+
+        def mark(row: Value, evaluate: Evaluator) -> Value:
             (buffer + row * panel).store(self.filled(evaluate(fast)))
-            marks.add(row, evaluate.truth(suspect))
+            return evaluate.truth(suspect)
+
+        marks = Marks(self, [fast, suspect], mark)
         if node.attribute == BY_PAIR_OR_TILE:
             # In sixteenths of a cycle, roughly: a lone pair costs 400 + 2D, and a pair of a whole tile D.
             length = self.frame[f"features {exact.attribute}"]
@@ -249,37 +264,3 @@ class Tile:
             for lane in function.range(0, self.lanes, kernel.width):
                 source = staged + lane * grid.height
                 frame.call(grid.transposer, source, grid.height, buffer + lane, kernel.panel, self.count)
-
-
-class Marks:
-    """The pairs of a tile that need a second look. Marking and visiting take no branch per pair."""
-
-    def __init__(self, tile: Tile) -> None:
-        self._tile, self._function = tile, tile.function
-        self._bits, self._rows = (tile.function.allocate("i64", tile.grid.height + 1) for _ in range(2))
-        self._count = tile.function.variable(0)
-        self._real_lanes = ~(tile.function.constant(-2) << (tile.lanes - 1))
-
-    def add(self, row: Value, marked: Value) -> None:
-        bits, count = self._tile.filled(marked).bitmask() & self._real_lanes, self._count.value
-        self._bits[count], self._rows[count] = bits, row
-        self._count.value = count + bits.ne(0).to("i64")
-
-    def clear(self) -> None:
-        self._count.value = self._function.constant(0)
-
-    def total(self) -> Value:
-        total = self._function.variable(0)
-        for place in self._function.range(0, self._count.value):
-            total.value += intrinsic("ctpop", self._bits[place])
-        return total.value
-
-    def each(self) -> Iterator[tuple[Value, Value]]:
-        """Loop over the row and lane of each mark."""
-        place, bits = self._function.variable(0), self._function.variable(self._bits[0])
-        with self._function.repeat(lambda: place.value < self._count.value):
-            row, lane = self._rows[place.value], intrinsic("cttz", bits.value, flags="i1 true")
-            rest = bits.value & (bits.value - 1)
-            bits.value = select(rest.eq(0), self._bits[place.value + 1], rest)
-            place.value += rest.eq(0).to("i64")
-            yield row, lane

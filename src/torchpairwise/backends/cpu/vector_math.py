@@ -1,6 +1,7 @@
 """Elementary functions on scalars and vectors. LLVM would call the C library once per lane.
 
-Exponentials flush subnormal results to zero: multiplying by one costs some processors a hundred cycles.
+Exponentials flush results below twice the smallest normal number to zero: multiplying by a subnormal one
+costs some processors a hundred cycles.
 """
 
 from __future__ import annotations
@@ -41,8 +42,8 @@ _HALF_PI_PIECES = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506
 _LARGEST_REDUCED_ANGLE = 1e6
 
 
-def _polynomial(name: str, x: Value) -> Value:
-    *rest, top = coefficients(name, x.type.element == "double")
+def _polynomial(name: str, x: Value, factor: float = 1) -> Value:
+    *rest, top = (factor * coefficient for coefficient in coefficients(name, x.type.element == "double"))
     result = x.like(top)
     for coefficient in reversed(rest):
         result = fma(result, x, coefficient)
@@ -88,14 +89,16 @@ def _scaled(x: Value, exponent: Value) -> Value:
 
 def exp2(x: Value) -> Value:
     form = FORMATS[x.type.element]
-    # vreduce gives 0 for an infinity, which saves the clamp.
-    fraction, bounded = _avx512("reduce", x, immediate=8), x
-    if fraction is None:
-        bounded = smaller(x, form.bias + 2)
-        fraction = bounded - nearest(bounded)
-    alive = ~(x < 1 - form.bias)
-    power = fma(_polynomial("exp2", fraction), fraction, 1)
-    return select(alive, _scaled(power, bounded - fraction), 0)
+    # vreduce gives 0 for an infinity, which saves the clamps.
+    if (fraction := _avx512("reduce", x, immediate=8)) is not None:
+        power = fma(_polynomial("exp2", fraction), fraction, 1)
+        return select(x < 1 - form.bias, 0, _scaled(power, x - fraction))
+    # Twice the power times half the scale: the ends of the clamp are the exponents of 0 and of infinity.
+    bounded, rounder = smaller(larger(x, 1 - form.bias), form.bias + 2), form.rounder + form.bias - 1
+    rounded = bounded + rounder
+    fraction = bounded - (rounded - rounder)
+    scale = (rounded.as_integer() << form.mantissa).view(x.type.element)
+    return fma(_polynomial("exp2", fraction, 2), fraction, 2) * scale
 
 
 def _exponential_parts(x: Value) -> tuple[Value, Value]:
