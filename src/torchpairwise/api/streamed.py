@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
-from .. import backends, neighbors
+from torch import Tensor
+
+from .. import backends
 from ..catalog.entry import Metric
-from ..formula.program import broadcast_batches
-from ..streaming import programs
+from ..formula.graph import COLUMN, ROW
+from ..neighbors.search import Neighbors, Pairs, Search
+from ..streaming import ragged, spellings, terms
 from ..streaming.expression import Expression
-from ..streaming.inputs import as_tensor
+from ..streaming.inputs import as_integer, as_tensor, check_chunk_size
 from ..streaming.lazy import LazyPairwise
 from . import binding
+
+spellings.register()
 
 
 def lazy(
@@ -21,26 +27,59 @@ def lazy(
     *,
     chunk_size: int | None = None,
     backend: str | None = None,
+    x1_lengths: Any = None,
+    x2_lengths: Any = None,
     **options: Any,
 ) -> LazyPairwise:
     """The matrix of `compare(x1, x2, metric, **options)`, without computing or storing it.
 
-    Its products, sums and top-k, and their gradients, take memory in proportion to N + M. `backend` is as in
-    `torchpairwise.backend`. `chunk_size` is the side of a tile where tiles are tensors; compiled kernels have
-    no use for it.
+    Its products, reductions and top-k, and their gradients, take memory in proportion to N + M. `backend` is
+    as in `torchpairwise.backend`. `chunk_size` is the side of a tile where tiles are tensors; compiled
+    kernels have no use for it.
+
+    `x1_lengths` and `x2_lengths`, integers `[...]`, say how many samples of each batch item are real. The
+    rest are padding, which may hold anything and which every consumer leaves out.
     """
-    if chunk_size is not None and (type(chunk_size) is not int or chunk_size < 1):
-        raise ValueError(f"chunk_size must be a positive integer or None, got {chunk_size!r}")
+    settings = None if backend is None else backends.check_name(backend), check_chunk_size(chunk_size)
+    is_self = x2 is None or (x2 is x1 and x1_lengths is x2_lengths)
+    x1, x2 = _converted(x1, "x1"), None if is_self else _converted(x2, "x2")
+    if x1_lengths is None and x2_lengths is None:
+        bound = binding.expression(x1, x2, metric, options)
+        return LazyPairwise(Expression(*bound[:4], *settings, bound.wide), None, _points(bound, x1, x2))
+
+    if is_self and x2_lengths is not None and x2_lengths is not x1_lengths:
+        raise ValueError("x2_lengths needs x2; without x2, x1_lengths holds for both sides")
+    padded = binding.expression(x1, x2, metric, options)
+    rows = columns = ragged.presence(x1_lengths, padded.shape[-2], padded.device, "x1_lengths")
+    x1 = x1 if x1_lengths is None else ragged.with_harmless_padding(x1, rows)
+    if not is_self:
+        columns = ragged.presence(x2_lengths, padded.shape[-1], padded.device, "x2_lengths")
+        x2 = x2 if x2_lengths is None else ragged.with_harmless_padding(x2, columns)
     bound = binding.expression(x1, x2, metric, options)
-    x1 = as_tensor(x1, "x1")
-    x2 = x1 if x2 is None else as_tensor(x2, "x2")
-    batches = [
-        tuple(operand.shape[: len(operand.shape) - (0, 1, 1, 2)[axes] - has_features])
-        for operand, (axes, has_features) in zip(bound.operands, programs.axes_of(bound.text), strict=True)
-    ]
-    chosen = None if backend is None else backends.check_name(backend)
-    shape = (*broadcast_batches(batches), x1.shape[-2], x2.shape[-2])
-    return LazyPairwise(Expression(*bound[:4], chosen, chunk_size or 0), shape, x1.device)
+    sides = terms.leaf("both", (rows, columns), (ROW, COLUMN), symmetric=is_self)
+    entries = terms.first(Expression(*bound[:4], *settings, bound.wide), sides)
+    return LazyPairwise(entries, (rows, columns), _points(bound, x1, x2))
+
+
+def _converted(samples: Any, name: str) -> Any:
+    """Arrays become tensors here, once, so that the matrix can recognise its samples among its operands."""
+    return as_tensor(samples, name) if hasattr(samples, "strides") else samples
+
+
+def _points(bound: Expression, x1: Any, x2: Any) -> tuple[Tensor, Tensor] | None:
+    """The samples, if they are vectors of one space."""
+    x2 = x1 if x2 is None else x2
+    if not (isinstance(x1, Tensor) and isinstance(x2, Tensor)) or min(x1.ndim, x2.ndim) < 2:
+        return None
+    fits = max(x1.ndim, x2.ndim) <= len(bound.shape) and x1.shape[-1] == x2.shape[-1]
+    return (x1, x2) if fits and (x1.shape[-2], x2.shape[-2]) == bound.shape[-2:] else None
+
+
+def _search(x1: Any, x2: Any, metric: Any, exclude_self: bool | None, mask: Any, options: Any) -> Search:
+    resolved = binding.resolve(metric)
+    is_similarity = isinstance(resolved, Metric) and resolved.role == "kernel"
+    exclude_self = x2 is None if exclude_self is None else bool(exclude_self)
+    return Search.among(lazy(x1, x2, metric, **options), is_similarity, exclude_self, mask)
 
 
 def knn(
@@ -50,16 +89,74 @@ def knn(
     metric: Any = "euclidean",
     *,
     exclude_self: bool | None = None,
+    mask: Any = None,
+    max_distance: float | None = None,
     **options: Any,
-) -> neighbors.Neighbors:
+) -> Neighbors:
     """For each sample of `x1 [..., N, D]`, the `k` nearest of `x2 [..., M, D]`, exactly.
 
-    Gives `(distances, indices)`, each `[..., N, k]`, nearest first: for a kernel, largest first. Ties go to
-    the lower index and NaN comes last. The distances are differentiable. Without `x2` the samples are
-    searched among themselves and, unless `exclude_self=False`, none is its own neighbour; a slot which that
-    leaves empty has index -1 and an infinite distance.
+    Gives `(distances, indices)`, each `[..., N, k]`, nearest first: for a similarity, largest first. Ties go
+    to the lower index and NaN comes last. The distances are differentiable.
+
+    Without `x2` the samples are searched among themselves and, unless `exclude_self=False`, none is its own
+    neighbour. `mask` keeps the pairs where it is True, and `max_distance` those at most that far apart, or at
+    least that similar. A slot left empty has index -1 and an infinite distance. `options` are as for `lazy`.
     """
-    resolved = binding.resolve(metric)
-    is_similarity = isinstance(resolved, Metric) and resolved.role == "kernel"
-    exclude_self = x2 is None if exclude_self is None else bool(exclude_self)
-    return neighbors.nearest(lazy(x1, x2, metric, **options), k, is_similarity, exclude_self)
+    search = _search(x1, x2, metric, exclude_self, mask, options)
+    return (search if max_distance is None else search.within(max_distance, "max_distance")).nearest(k)
+
+
+def radius_count(
+    x1: Any,
+    x2: Any = None,
+    *,
+    radius: float,
+    metric: Any = "euclidean",
+    exclude_self: bool | None = None,
+    mask: Any = None,
+    **options: Any,
+) -> Tensor:
+    """For each sample of `x1`, how many of `x2` are at most `radius` away, as int64 `[..., N]`.
+
+    For a similarity, it counts those at least that similar. The other arguments are as for `knn`.
+    """
+    return _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius").candidates.count()
+
+
+def radius_graph(
+    x1: Any,
+    x2: Any = None,
+    *,
+    radius: float,
+    metric: Any = "euclidean",
+    exclude_self: bool | None = None,
+    mask: Any = None,
+    **options: Any,
+) -> Tensor:
+    """The differentiable distances of the pairs that `radius_count` counts, as a sparse CSR matrix `[N, M]`.
+
+    Distances of 0 are stored too. A batch of B items gives one block-diagonal matrix `[B·N, B·M]`. A result
+    larger than memory raises MemoryError.
+    """
+    return _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius").graph()
+
+
+def radius_pairs(
+    x1: Any,
+    x2: Any = None,
+    *,
+    radius: float,
+    metric: Any = "euclidean",
+    exclude_self: bool | None = None,
+    mask: Any = None,
+    max_pairs: int = 2**20,
+    **options: Any,
+) -> Iterator[Pairs]:
+    """The entries of `radius_graph` in order, as chunks `(rows, columns, distances)` of at most `max_pairs`.
+
+    Memory does not grow with the number of pairs. Without `x2`, each pair comes once, its lower index first.
+    """
+    if as_integer(max_pairs, "max_pairs") < 1:
+        raise ValueError(f"max_pairs must be at least 1, got {max_pairs}")
+    search = _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius")
+    return (search.each_pair_once() if x2 is None else search).pairs(int(max_pairs))

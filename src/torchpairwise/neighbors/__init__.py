@@ -1,20 +1,6 @@
-"""Neighbour search on lazy matrices."""
+"""Neighbour search and sampling on lazy matrices."""
 
-from __future__ import annotations
+from .sampling import FarthestPoints, farthest_point_sampling, kmeans_plusplus
+from .search import Neighbors, Pairs
 
-from typing import NamedTuple
-
-from torch import Tensor
-
-from ..streaming.lazy import LazyPairwise, best_in_rows, check_square
-
-
-class Neighbors(NamedTuple):
-    distances: Tensor
-    indices: Tensor
-
-
-def nearest(matrix: LazyPairwise, k: int, is_similarity: bool, exclude_self: bool) -> Neighbors:
-    """The `k` nearest columns of each row, nearest first and NaN last."""
-    check_square(matrix, exclude_self)
-    return Neighbors(*best_in_rows(matrix, k, "most similar" if is_similarity else "smallest", exclude_self))
+__all__ = ["FarthestPoints", "Neighbors", "Pairs", "farthest_point_sampling", "kmeans_plusplus"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 from .. import backends
 from ..backends import Settings
 from ..dispatch import evaluate, is_differentiated
-from ..formula.graph import PAIR
+from ..formula.graph import COLUMN, PAIR, ROW
+from ..formula.program import broadcast_batches
 from . import programs, tiles
 from .tiles import TileFunction
 
@@ -23,24 +25,59 @@ class Expression(NamedTuple):
     dtype: torch.dtype  # of the results
     backend: str | None = None
     chunk_size: int = 0
+    wide: bool = False  # computed in float64 whatever the results' dtype, as `float64 < 1` must be
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """`(*batch, rows, columns)`, as the operands determine it."""
+        batches, rows, columns = [], 1, 1
+        for operand, (axes, has_features) in zip(self.operands, programs.axes_of(self.text), strict=True):
+            shape = tuple(operand.shape[:-1] if has_features else operand.shape)
+            if axes & COLUMN:
+                shape, columns = shape[:-1], shape[-1]
+            if axes & ROW:
+                shape, rows = shape[:-1], shape[-1]
+            batches.append(shape)
+        return (*broadcast_batches(batches), rows, columns)
+
+    @property
+    def device(self) -> torch.device:
+        devices: list[torch.device] = [x.device for x in self.operands if len(x.shape)]
+        return devices[0]
+
+    @property
+    def arithmetic(self) -> torch.dtype:
+        return torch.float64 if self.wide or self.dtype == torch.float64 else torch.float32
+
+    def with_text(self, text: str) -> Expression:
+        return Expression(text, *self[1:])
+
+    def with_dtype(self, dtype: torch.dtype) -> Expression:
+        """With results in `dtype`, computed no less precisely than before."""
+        return Expression(*self[:3], dtype, *self[4:6], self.arithmetic == torch.float64)
+
+    def with_operands(self, change: Callable[[Any, int, bool], Any]) -> Expression:
+        """`change` takes an operand, its pair axes and whether it has features."""
+        spaces = programs.axes_of(self.text)
+        operands = tuple([change(x, *space) for x, space in zip(self.operands, spaces, strict=True)])
+        return Expression(self.text, operands, *self[2:])
 
     def run(self, text: str, extra: Sequence[Tensor] = (), k: int = 0) -> list[Tensor]:
         """Run a program on the operands followed by `extra`. Results have the arithmetic's dtype."""
         operands, settings = (*self.operands, *extra), self.settings(k)
         for operand in self.operands:
-            if type(operand) is TileFunction:
+            if isinstance(operand, TileFunction):
                 return tiles.evaluate_in_tiles(text, operands, self.numbers, settings)
         return evaluate(text, operands, self.numbers, settings)
 
     def settings(self, k: int = 0) -> Settings:
-        arithmetic = torch.float64 if self.dtype == torch.float64 else torch.float32
-        return Settings(arithmetic, k, self.backend or backends.choice.name, self.chunk_size)
+        return Settings(self.arithmetic, k, self.backend or backends.choice.name, self.chunk_size)
 
     def is_differentiated(self) -> bool:
         """Whether anything may ask for derivatives of the results."""
         if torch.compiler.is_dynamo_compiling() or torch._C._are_functorch_transforms_active():
             return True
-        return any(type(x) is TileFunction for x in self.operands) or is_differentiated(self.operands)
+        return any(isinstance(x, TileFunction) for x in self.operands) or is_differentiated(self.operands)
 
     def stored(self) -> Tensor:
         (entries,) = self.run(self.text)
@@ -58,8 +95,39 @@ class Expression(NamedTuple):
         return evaluate(text, [rows, columns, *operands, *known], self.numbers, self.settings())[0]
 
     def transposed(self) -> Expression:
-        operands = tuple(
-            operand.mT if axes == PAIR else operand
-            for operand, (axes, _) in zip(self.operands, programs.axes_of(self.text), strict=True)
-        )
-        return Expression(programs.transposed(self.text), operands, *self[2:])
+        if programs.is_symmetric(self.text):
+            return self
+        swapped = self.with_operands(lambda x, axes, _: x.mT if axes == PAIR else x)
+        return swapped.with_text(programs.transposed(self.text))
+
+    def restricted(self, rows: Tensor | None, columns: Tensor | None) -> Expression:
+        """The matrix of some rows and columns, given as int64 indices `[..., k]` or as None for all."""
+
+        def cut(operand: Any, axes: int, has_features: bool) -> Any:
+            if isinstance(operand, TileFunction):
+                return operand.restricted(rows, columns)
+            if axes & ROW:
+                operand = tiles.take(operand, rows, has_features + (axes == PAIR))
+            return tiles.take(operand, columns, has_features, axes == PAIR) if axes & COLUMN else operand
+
+        places = []
+        if programs.uses_offset(self.text):
+            for given, length in zip((rows, columns), self.shape[-2:], strict=True):
+                indices = torch.arange(length, device=self.device) if given is None else given
+                # Split so that each part is exact in float32.
+                places += [(indices & ~4095).float(), (indices & 4095).float()]
+        operands = (*self.with_operands(cut).operands, *places)
+        return Expression(programs.restricted(self.text), operands, *self[2:])
+
+    def item(self, batch: tuple[int, ...], index: tuple[int, ...]) -> Expression:
+        """One matrix of a `batch`."""
+
+        def pick(tensor: Tensor, rank: int) -> Tensor:
+            return tensor.expand(*batch, *tensor.shape[tensor.ndim - rank :])[index]
+
+        def picked(x: Any, axes: int, has_features: bool) -> Any:
+            if isinstance(x, TileFunction):
+                return replace(x, x1=pick(x.x1, 2), x2=pick(x.x2, 2))
+            return pick(x, axes.bit_count() + has_features)
+
+        return self.with_operands(picked) if batch else self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import warnings
 from typing import Any
 
@@ -27,3 +28,52 @@ def as_tensor(value: Any, name: str) -> Tensor:
         # We never write to an input, so a read-only memory map is welcome.
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return as_tensor(torch.as_tensor(value), name)
+
+
+def as_integer(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
+        raise TypeError(f"{name} must be an integer, got {value!r}")
+    return operator.index(value)
+
+
+def check_device(value: Any, device: torch.device, name: str) -> None:
+    if value.device != device:
+        raise ValueError(f"{name} is on {value.device} but the matrix is on {device}; move one of them")
+
+
+def as_vector(value: Any, length: int, device: torch.device, name: str) -> Tensor:
+    """One number for each row or column of a matrix: `[..., length]`."""
+    vector = as_tensor(value, name)
+    if vector.shape[-1:] != (length,):
+        raise ValueError(f"{name} must be [..., {length}], got {list(vector.shape)}")
+    check_device(vector, device, name)
+    return vector
+
+
+def as_factor(value: Any, length: int, device: torch.device, name: str) -> Tensor:
+    """What a matrix with `length` columns can multiply."""
+    factor = as_tensor(value, name)
+    if factor.ndim == 0 or factor.shape[max(factor.ndim - 2, 0)] != length:
+        raise ValueError(f"{name} must be [{length}] or [..., {length}, Q], got {list(factor.shape)}")
+    check_device(factor, device, name)
+    return factor
+
+
+def as_indices(value: Any, length: int, device: torch.device, name: str) -> Tensor:
+    """Places among `length` rows or columns. Negative ones count from the end."""
+    indices = as_tensor(value, name)
+    if indices.dtype != torch.int64 or indices.ndim != 1:
+        raise TypeError(f"{name} must be 1-D int64 indices, got {indices.dtype} {list(indices.shape)}")
+    check_device(indices, device, name)
+    # Compiled code cannot branch on values; there, index_select raises instead.
+    if not torch.compiler.is_compiling() and ((indices < -length) | (indices >= length)).any():
+        got = f"{int(indices.min())} to {int(indices.max())}"
+        raise ValueError(f"{name} must be indices below {length}, got {got}")
+    return torch.where(indices < 0, indices + length, indices)
+
+
+def check_chunk_size(chunk_size: Any) -> int:
+    """As `Settings` takes it."""
+    if chunk_size is not None and (type(chunk_size) is not int or chunk_size < 1):
+        raise ValueError(f"chunk_size must be a positive integer or None, got {chunk_size!r}")
+    return chunk_size or 0

@@ -1,135 +1,409 @@
-"""The lazy matrix that users hold."""
+"""The lazy matrix that users hold, and its consumers."""
 
 from __future__ import annotations
 
-import operator
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import programs
+from ..formula.graph import COLUMN, PAIR, ROW
+from . import masks, programs, ranks, statistics, terms
+from .entrywise import Entrywise, combine, exact
 from .expression import Expression
-from .inputs import as_tensor
+from .inputs import as_factor, as_indices, as_integer, as_tensor, as_vector, check_chunk_size
+from .linear import Dims, LinearMap, floating
+from .selection import Selection, as_dtype
 
-Dims = int | Sequence[int] | None
+REDUCTIONS = "sum mean prod logsumexp count_nonzero min max amin amax argmin argmax all any var std".split()
 
 
-class LazyPairwise:
+def _as_sum(dtype: torch.dtype) -> torch.dtype:
+    return dtype if dtype.is_floating_point else torch.int64
+
+
+def _reduction(
+    compute: Callable[[Selection], Tensor], dtype: Callable[[torch.dtype], torch.dtype], doc: str
+) -> Callable[..., Tensor]:
+    def method(
+        self: LazyPairwise,
+        dim: Dims = None,
+        *,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        return self._finish(compute(self._along(dim, exclude_self, mask)), dim, keepdim, dtype(self.dtype))
+
+    method.__doc__ = doc
+    return method
+
+
+def _extreme(largest: bool, part: str) -> Callable[..., Any]:
+    def method(
+        self: LazyPairwise,
+        dim: Dims = None,
+        *,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Any:
+        selection = self._along(dim, exclude_self, mask, in_order=True)
+        values, indices = ranks.extreme(selection, largest)
+        values = self._finish(values, dim, keepdim, self.dtype)
+        indices = self._finish(indices, dim, keepdim, torch.int64)
+        if part == "values and indices" and not (dim is None or isinstance(dim, (list, tuple))):
+            return (torch.return_types.max if largest else torch.return_types.min)((values, indices))
+        return indices if part == "indices" else values
+
+    method.__doc__ = f"The {part} of the {'largest' if largest else 'smallest'} entries. The first tie wins."
+    return method
+
+
+def _spread(rooted: bool, doc: str) -> Callable[..., Tensor]:
+    def method(
+        self: LazyPairwise,
+        dim: Dims = None,
+        *,
+        correction: float = 1,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        variance = statistics.variance(self._along(dim, exclude_self, mask), correction)
+        return self._finish(statistics.root(variance) if rooted else variance, dim, keepdim)
+
+    method.__doc__ = doc
+    return method
+
+
+def _weighted_spread(rooted: bool, doc: str) -> Callable[..., Tensor]:
+    def method(
+        self: LazyPairwise,
+        weights: Any,
+        dim: Dims = -1,
+        *,
+        correction: float = 0,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        selection, term, dtype = self._weighted(weights, dim, exclude_self, mask)
+        variance = statistics.variance(selection, correction, term)
+        return self._finish(statistics.root(variance) if rooted else variance, dim, keepdim, dtype)
+
+    method.__doc__ = doc
+    return method
+
+
+class LazyPairwise(Entrywise):
     """A matrix `[..., N, M]` whose entries are computed when they are needed and never stored.
 
-    It holds references to its inputs and caches nothing. Make one with `torchpairwise.lazy`.
+    It holds references to its inputs and caches nothing. Make one with `torchpairwise.lazy` or `as_lazy`.
+
+    A consumer's `dim` is -2 (rows), -1 (columns) or both (None). `exclude_self` leaves out the diagonal, and
+    `mask` the pairs where it is False: it is a `PairMask`, a bool lazy matrix or a bool tensor.
     """
 
-    # Makes NumPy leave `array @ lazy` to us.
-    __array_ufunc__ = None
+    def select(self, exclude_self: bool = False, mask: Any = None) -> Selection:
+        """The entries of each row that are neither padding, excluded nor masked."""
+        if exclude_self and self.shape[-2] != self.shape[-1]:
+            raise ValueError(f"exclude_self needs as many rows as columns, got shape {list(self.shape)}")
+        entries, condition = self.expression, None
+        if mask is not None:
+            condition = masks.condition(mask, self.shape, self.device)
+            # The mask may bring batch axes or float64, which every pass must then have.
+            entries = terms.first(entries, condition)
+        others = terms.leaf("off diagonal", symmetric=True) if exclude_self else None
+        return Selection(entries, terms.both(others, condition, self.not_padding()))
 
-    def __init__(self, expression: Expression, shape: Sequence[int], device: torch.device) -> None:
-        self.expression, self.shape, self.device = expression, torch.Size(shape), device
+    def _along(self, dim: Dims, exclude_self: bool, mask: Any, in_order: bool = False) -> Selection:
+        dims = self._dims(dim)
+        selection = Selection(*self.select(exclude_self, mask)[:2], len(dims) == 2)
+        # The longer side is kept until last, since it fills the vector lanes better.
+        if dims == [-2] or (selection.whole and not in_order and self.shape[-1] > self.shape[-2]):
+            return selection.transposed()
+        return selection
 
-    def __repr__(self) -> str:
-        return f"LazyPairwise(shape={tuple(self.shape)}, dtype={self.dtype}, device='{self.device}')"
-
-    @property
-    def dtype(self) -> torch.dtype:
-        return self.expression.dtype
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def size(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self.shape[dim]
-
-    @property
-    def mT(self) -> LazyPairwise:
-        """The transposed entries. The metric still takes its samples in the same order."""
-        *batch, rows, columns = self.shape
-        return LazyPairwise(self.expression.transposed(), (*batch, columns, rows), self.device)
-
-    T = mT
+    def _finish(self, result: Tensor, dim: Dims, keepdim: bool, dtype: torch.dtype | None = None) -> Tensor:
+        return self._kept(as_dtype(result, dtype or floating(self.dtype)), self._dims(dim), keepdim)
 
     def to_dense(self) -> Tensor:
-        """Every entry, as a tensor."""
-        return self.expression.stored()
+        """Every entry, with 0 for padding. A result larger than memory raises MemoryError."""
+        computed = self.expression.arithmetic
+        self._check_fits(computed.itemsize + (self.dtype != computed) * self.dtype.itemsize)
+        return self.padded_with_zeros().stored()
 
-    def matmul(self, values: Any) -> Tensor:
-        """The product with a vector `[M]` or with matrices `[..., M, Q]`."""
-        values = as_tensor(values, "values")
-        if values.ndim == 0 or values.shape[max(values.ndim - 2, 0)] != self.shape[-1]:
-            length = self.shape[-1]
-            raise ValueError(f"values must be [{length}] or [..., {length}, Q], got {list(values.shape)}")
-        if values.device != self.device:
-            raise ValueError(
-                f"values is on {values.device} but the matrix is on {self.device}; move one of them"
-            )
-        dtype = torch.promote_types(self.dtype, values.dtype)
-        expression = Expression(*self.expression[:3], dtype, *self.expression[4:])
-        return expression.run(programs.product(expression.text, values.ndim > 1), [values])[0].to(dtype)
+    def diagonal(self) -> Tensor:
+        """The entries `(i, i)`, as `[..., min(N, M)]`."""
+        places = torch.arange(min(self.shape[-2:]), device=self.device)
+        return as_dtype(self.padded_with_zeros().at(places, places), self.dtype)
 
-    __matmul__ = matmul
+    def block(self, rows: Any, columns: Any) -> Tensor:
+        """The dense matrix of some rows and columns, each given as 1-D int64 indices."""
+        rows = as_indices(rows, self.shape[-2], self.device, "rows")
+        columns = as_indices(columns, self.shape[-1], self.device, "columns")
+        return self.take(rows, columns).to_dense()
 
-    def __rmatmul__(self, values: Any) -> Tensor:
-        values = as_tensor(values, "values")
-        return self.mT.matmul(values) if values.ndim < 2 else self.mT.matmul(values.mT).mT
+    def take(self, rows: Tensor | None, columns: Tensor | None) -> LazyPairwise:
+        """The lazy matrix of some rows and columns: int64 `[..., k]`, at least 0, or None for all."""
+        return LazyPairwise(self.padded_with_zeros().restricted(rows, columns))
 
-    def sum(self, dim: Dims = None, *, keepdim: bool = False, exclude_self: bool = False) -> Tensor:
-        """The sum over the rows (-2), the columns (-1) or both (None). `exclude_self` skips the diagonal."""
-        dims = self._pair_dims(dim, exclude_self)
-        # The longer side is kept until last, since it fills the vector lanes better.
-        by_column = dims == [-2] or (len(dims) == 2 and self.shape[-1] > self.shape[-2])
-        expression = self.expression.transposed() if by_column else self.expression
-        (sums,) = expression.run(programs.row_sums(expression.text, exclude_self))
-        sums = sums.sum(-1) if len(dims) == 2 else sums
-        for reduced in reversed(dims) if keepdim else ():
-            sums = sums.unsqueeze(reduced)
-        return sums.to(self.dtype)
+    def split_diagonal(self) -> tuple[LinearMap | None, Tensor | None]:
+        texts = programs.split_diagonal(self.expression.text)
+        if texts[1] is None or self.shape[-2] != self.shape[-1]:
+            return self, None
+        rest = None if texts[0] is None else self._with(self.expression.with_text(texts[0]))
+        return rest, self._with(self.expression.with_text(texts[1])).diagonal()
+
+    def matmul(self, values: Any) -> Any:
+        """The product with a vector `[M]` or matrices `[..., M, Q]`. With a lazy matrix it stays lazy."""
+        if isinstance(values, LinearMap):
+            return super().matmul(values)
+        values = as_factor(values, self.shape[-1], self.device, "values")
+        dtype = floating(torch.promote_types(self.dtype, values.dtype))
+        if programs.split_diagonal(self.expression.text)[0] is None and self.shape[-2] == self.shape[-1]:
+            diagonal = self._with(self.expression.with_dtype(dtype)).diagonal()
+            return (diagonal[..., None] if values.ndim > 1 else diagonal) * self._without_padding(values)
+        return statistics.product(self.select(), values).to(dtype)
+
+    def _without_padding(self, values: Tensor) -> Tensor:
+        if self.present is None:
+            return values
+        return torch.where(self.present[1][..., None] if values.ndim > 1 else self.present[1], values, 0)
+
+    def softmax_matmul(self, values: Any, *, exclude_self: bool = False, mask: Any = None) -> Tensor:
+        """`softmax(A, -1) @ values`, in one pass. A row with nothing to attend to gives 0."""
+        values = as_factor(values, self.shape[-1], self.device, "values")
+        columns = self._without_padding(values if values.ndim > 1 else values[:, None])
+        product = statistics.softmax_product(self.select(exclude_self, mask), columns)
+        dtype = floating(torch.promote_types(self.dtype, values.dtype))
+        return (product if values.ndim > 1 else product[..., 0]).to(dtype)
+
+    def softmax(self, dim: int = -1, *, exclude_self: bool = False, mask: Any = None) -> LinearMap:
+        """The softmax of each row, as a linear-only map."""
+        if self._dims(dim) != [-1]:
+            raise ValueError(f"softmax takes only dim=-1, got {dim}; use .mT.softmax().mT for columns")
+        entries, eligible, _ = self.select(exclude_self, mask)
+        kept = None if eligible is None else LazyPairwise(terms.spanning(eligible, entries))
+        return Softmax(self._with(entries), kept)
 
     def topk(
-        self, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, exclude_self: bool = False
+        self,
+        k: int,
+        dim: int = -1,
+        largest: bool = True,
+        sorted: bool = True,
+        *,
+        exclude_self: bool = False,
+        mask: Any = None,
     ) -> Any:
         """The `k` largest or smallest entries along `dim`, as `(values, indices)`, always in order.
 
-        Ties go to the lower index, and NaN ranks as the largest value. A slot that `exclude_self` leaves
-        empty has index -1 and an infinite value.
+        Ties go to the lower index, and NaN ranks as the largest value. A slot that is left empty has index -1
+        and an infinite value.
         """
-        along_rows = self._pair_dims(operator.index(dim), exclude_self) == [-2]
-        matrix = self.mT if along_rows else self
-        values, indices = best_in_rows(matrix, k, "largest" if largest else "smallest", exclude_self)
-        return torch.return_types.topk((values.mT, indices.mT) if along_rows else (values, indices))
+        values, indices = self._along(as_integer(dim, "dim"), exclude_self, mask).best(k, largest)
+        values = as_dtype(values, self.dtype)
+        return torch.return_types.topk(
+            (values.mT, indices.mT) if self._dims(dim) == [-2] else (values, indices)
+        )
 
-    def _pair_dims(self, dim: Dims, exclude_self: bool) -> list[int]:
-        given = [dim] if isinstance(dim, int) else list(dim or (-2, -1))
-        dims = sorted({d - self.ndim if d >= 0 else d for d in given})
-        if len(dims) != len(given) or any(d not in (-2, -1) for d in dims):
-            raise ValueError(f"dim must be -2 (rows), -1 (columns) or both, once each; got {dim}")
-        check_square(self, exclude_self)
-        return dims
+    sum = _reduction(statistics.total, _as_sum, "The sum, which is 0 for no entries.")
+    mean = _reduction(statistics.mean, floating, "The mean, which is NaN for no entries.")
+    prod = _reduction(statistics.prod, _as_sum, "The product, which is 1 for no entries.")
+    logsumexp = _reduction(statistics.logsumexp, floating, "`log(Σ exp)`, which is -inf for no entries.")
+    count_nonzero = _reduction(statistics.count_nonzero, lambda _: torch.int64, "How many entries are not 0.")
+    min, max = _extreme(False, "values and indices"), _extreme(True, "values and indices")
+    amin, amax = _extreme(False, "values"), _extreme(True, "values")
+    argmin, argmax = _extreme(False, "indices"), _extreme(True, "indices")
+
+    def any(
+        self,
+        dim: Dims = None,
+        *,
+        predicate: Callable[[Any], Any] | None = None,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        """Whether some entry is not 0 or satisfies `predicate`, which maps a tile of entries to bools."""
+        return self._finish(
+            self._count("ne", predicate, dim, exclude_self, mask) > 0, dim, keepdim, torch.bool
+        )
+
+    def all(
+        self,
+        dim: Dims = None,
+        *,
+        predicate: Callable[[Any], Any] | None = None,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        """Whether every entry is not 0 or satisfies `predicate`, which maps a tile of entries to bools."""
+        return self._finish(
+            self._count("eq", predicate, dim, exclude_self, mask) == 0, dim, keepdim, torch.bool
+        )
+
+    def _count(self, comparison: str, predicate: Any, dim: Dims, exclude_self: bool, mask: Any) -> Tensor:
+        if predicate is None:
+            return statistics.count_nonzero(self._along(dim, exclude_self, mask), comparison)
+        _refuse_mask(mask, "a predicate")
+        try:
+            verdicts = predicate(self)
+        except (TypeError, AttributeError):
+            # It does something that only a tensor can; if it is simply wrong, it raises again.
+            return ranks.count_in_bands(self._along(dim, exclude_self, None), predicate, comparison == "ne")
+        if not isinstance(verdicts, LazyPairwise) or verdicts.dtype != torch.bool:
+            raise TypeError(f"predicate must give a bool for each entry, got {verdicts!r}")
+        return verdicts._count(comparison, None, dim, exclude_self, None)
+
+    var, std = _spread(False, "The variance."), _spread(True, "The standard deviation.")
+    weighted_var = _weighted_spread(False, "`Σw(a - μ)² / (W - correction·Σw²/W)`, where `W = Σw`.")
+    weighted_std = _weighted_spread(True, "The root of `weighted_var`.")
+
+    def weighted_mean(
+        self,
+        weights: Any,
+        dim: Dims = -1,
+        *,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        """`weights`, at least 0, are a vector along `dim` or a lazy matrix. No weight at all gives NaN."""
+        selection, term, dtype = self._weighted(weights, dim, exclude_self, mask)
+        return self._finish(statistics.mean(selection, term), dim, keepdim, dtype)
+
+    def _weighted(
+        self, weights: Any, dim: Dims, exclude_self: bool, mask: Any
+    ) -> tuple[Selection, Expression, torch.dtype]:
+        dims = self._dims(dim)
+        if isinstance(weights, LinearMap):
+            matrix, term = self._beside(weights)
+        elif len(dims) == 1:
+            vector = as_vector(weights, self.shape[dims[0]], self.device, "weights")
+            matrix, term = self, terms.tensor(vector, ROW if dims == [-2] else COLUMN)
+        else:
+            raise ValueError("weights over both axes must be a lazy matrix; use as_lazy, or give one dim")
+        dtype = floating(torch.promote_types(self.dtype, term.dtype))
+        selection = matrix._along(dim, exclude_self, mask, in_order=True)
+        return selection, term.transposed() if dims == [-2] else term, dtype
+
+    def _beside(self, other: Any) -> tuple[LazyPairwise, Expression]:
+        """This matrix with the batch axes and the padding of both, and the entries of the other."""
+        other = as_lazy(other)
+        both = combine("mul", self, other)
+        return LazyPairwise(terms.first(self.expression, other.expression), both.present), other.expression
+
+    def median(
+        self, dim: Dims = -1, *, keepdim: bool = False, exclude_self: bool = False, mask: Any = None
+    ) -> Tensor:
+        """The median: of an even number of entries, the lower of the two in the middle."""
+        _refuse_mask(mask, "median")
+        middle = ranks.quantile(self._along(dim, exclude_self, None), 0.5, "lower")
+        return self._finish(middle, dim, keepdim, self.dtype)
+
+    def quantile(
+        self,
+        q: float,
+        dim: Dims = -1,
+        *,
+        interpolation: str = "linear",
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        """The quantile `q`, between 0 and 1, with `interpolation` as in `torch.quantile`."""
+        _refuse_mask(mask, "quantile")
+        return self._finish(
+            ranks.quantile(self._along(dim, exclude_self, None), q, interpolation), dim, keepdim
+        )
+
+    def reduce(
+        self,
+        reduction: str = "sum",
+        dim: Dims = None,
+        *,
+        correction: float | None = None,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Any:
+        """Call the consumer with this name."""
+        if reduction not in REDUCTIONS:
+            raise ValueError(f"reduction must be one of {', '.join(REDUCTIONS)}, got {reduction!r}")
+        if correction is not None and reduction not in ("var", "std"):
+            raise TypeError(f"correction is for var and std, not for {reduction}")
+        options = {} if correction is None else {"correction": correction}
+        return getattr(self, reduction)(dim, keepdim=keepdim, exclude_self=exclude_self, mask=mask, **options)
+
+    def frobenius_inner_product(self, other: Any, *, center: bool = False, normalize: bool = False) -> Tensor:
+        """`Σ A·B`, of the double-centred matrices if `center`, and over both norms if `normalize`."""
+        matrix, entries = self._beside(other)
+        inner = statistics.inner_product(matrix._along(None, False, None, True), entries, center, normalize)
+        return inner.to(floating(torch.promote_types(self.dtype, entries.dtype)))
+
+    def hsic(self, other: Any, *, unbiased: bool = False) -> Tensor:
+        """The Hilbert-Schmidt independence criterion between two kernel matrices of the same samples."""
+        matrix, entries = self._beside(other)
+        size, least = self.shape[-1], 4 if unbiased else 2
+        if self.shape[-2] != size or size < least:
+            raise ValueError(f"hsic needs square matrices of at least {least} rows, got {list(self.shape)}")
+        selection = matrix._along(None, unbiased, None, True)
+        inner = statistics.inner_product(selection, entries, True, False, unbiased)
+        n = size if matrix.present is None else matrix.present[0].sum(-1)
+        estimate = inner / (n * (n - 3) if unbiased else (n - 1) ** 2)
+        return estimate.to(floating(torch.promote_types(self.dtype, entries.dtype)))
+
+    def displacement(self, *, normalize: bool = False) -> Tensor:
+        """`Σⱼ K(i, j)·(yⱼ - xᵢ)`, as `[..., N, D]`. `normalize` divides by the row's sum, or gives 0."""
+        return statistics.displacement(self.select(), *self._points(), normalize).to(floating(self.dtype))
+
+    def residual_outer_product(self, *, normalize: bool = False, center: bool = False) -> Tensor:
+        """`Σⱼ K(i, j)·d·dᵀ` for `d = yⱼ - xᵢ`, as `[..., N, D, D]`. `center` first removes the mean `d`."""
+        moments = statistics.outer_product(self.select(), *self._points(), normalize, center)
+        return moments.to(floating(self.dtype))
+
+    def _points(self) -> tuple[Tensor, Tensor]:
+        if self.points is None:
+            raise TypeError("this needs a matrix made by lazy(x, y, ...) from one pair of sets of vectors")
+        return self.points
 
 
-def check_square(matrix: LazyPairwise, exclude_self: bool) -> None:
-    if exclude_self and matrix.shape[-2] != matrix.shape[-1]:
-        raise ValueError(f"exclude_self needs as many rows as columns, got shape {list(matrix.shape)}")
+def _refuse_mask(mask: Any, consumer: str) -> None:
+    if mask is not None:
+        raise TypeError(f"{consumer} takes no mask, only exclude_self")
 
 
-def best_in_rows(matrix: LazyPairwise, k: int, order: str, exclude_self: bool) -> tuple[Tensor, Tensor]:
-    """The `order` is "smallest", "largest", or "most similar", which is the largest with NaN last."""
-    if isinstance(k, bool) or not hasattr(k, "__index__"):
-        raise TypeError(f"k must be an integer, got {k!r}")
-    k, expression, (*batch, rows, columns) = operator.index(k), matrix.expression, matrix.shape
-    if not 0 <= k <= columns:
-        raise ValueError(f"k must be between 0 and the number of candidates, {columns}; got {k}")
-    negated = order == "most similar"
-    text = programs.best(
-        expression.text, "largest" if order == "largest" else "smallest", exclude_self, negated
-    )
-    with torch.no_grad():
-        values, indices = (found[..., :k] for found in expression.run(text, k=max(k, 1)))
-    values = 0 - values if negated else values
-    if expression.is_differentiated():
-        # The search has no derivative of its own: the entries that it found have.
-        owners = torch.arange(rows, device=matrix.device)[:, None].expand(rows, k).flatten()
-        found = expression.at(owners, indices.flatten(-2), values.flatten(-2))
-        values = torch.where(indices < 0, values, found.reshape(*batch, rows, k))
-    return values.to(matrix.dtype), indices
+def as_lazy(matrix: Any, *, chunk_size: int | None = None) -> Any:
+    """A dense `matrix [..., N, M]` as a lazy one, which shares its memory. A lazy one stays as it is."""
+    side = check_chunk_size(chunk_size)
+    if isinstance(matrix, LinearMap):
+        if side and isinstance(matrix, LazyPairwise):
+            return matrix._with(Expression(*matrix.expression[:5], side, matrix.expression.wide))
+        return matrix
+    matrix = as_tensor(matrix, "matrix")
+    if matrix.ndim < 2:
+        raise ValueError(f"matrix must be [..., N, M], got {list(matrix.shape)}")
+    entries = exact(matrix, PAIR)
+    return LazyPairwise(Expression(*entries[:5], side, entries.wide))
+
+
+class Softmax(LinearMap):
+    def __init__(self, logits: LazyPairwise, kept: LazyPairwise | None) -> None:
+        super().__init__([logits, kept], logits.shape)
+        self.logits, self.kept = logits, kept
+
+    def _weights(self) -> Selection:
+        return statistics.softmax(
+            Selection(self.logits.expression, None if self.kept is None else self.kept.expression)
+        )
+
+    def times(self, values: Tensor) -> Tensor:
+        return self.logits.softmax_matmul(values, mask=self.kept)
+
+    def transposed_times(self, values: Tensor) -> Tensor:
+        return statistics.product(self._weights().transposed(), values)

@@ -8,10 +8,10 @@ from ..formula.graph import (
     COLUMN,
     PAIR,
     ROW,
+    UNIFORM,
     Node,
     Space,
     apply,
-    constant,
     number,
     offset,
     operand,
@@ -33,12 +33,20 @@ def _moved(program: Program, spaces: tuple[Space, ...], shift: int, offset_becom
     return rewrite(program.roots, given=given | {offset(): offset_becomes})
 
 
+def _unnegated(node: Node) -> Node | None:
+    """A comparison of `-offset` as one of `offset`, the form in which back ends recognise dead tiles."""
+    if node.op in ("lt", "le", "eq", "ne") and -offset() in node.args:
+        negated = [arg if arg.literal == 0 else -arg for arg in node.args]
+        return apply(node.op, *(negated[::-1] if node.op in ("lt", "le") else negated))
+    return None
+
+
 @structural
 def transposed(text: str) -> str:
     program = parse(text)
     swap = {ROW: COLUMN, COLUMN: ROW}
     spaces = tuple(Space(swap.get(axes, axes), feature) for axes, feature in program.operands)
-    (entry,) = _moved(program, spaces, 0, -offset())
+    (entry,) = rewrite(_moved(program, spaces, 0, -offset()), _unnegated)
     return serialize(replace(program, operands=spaces, outputs=(Output(entry),)))
 
 
@@ -49,31 +57,78 @@ def axes_of(text: str) -> tuple[tuple[int, bool], ...]:
 
 
 @structural
-def product(text: str, has_columns: bool) -> str:
-    """Takes the right-hand side as one more operand."""
-    program = parse(text)
-    space = Space(COLUMN, program.feature_count if has_columns else None)
-    term = program.roots[0] * operand(len(program.operands), space)
-    return serialize(Program((*program.operands, space), (Output(term, space.feature),), keep=ROW))
-
-
-def _eligible(exclude_self: bool) -> Node:
-    return offset().ne(0) if exclude_self else constant(1)
+def is_symmetric(text: str) -> bool:
+    return parse(text).pairs == "symmetric"
 
 
 @structural
-def row_sums(text: str, exclude_self: bool) -> str:
-    program = parse(text)
-    term = where(_eligible(exclude_self), program.roots[0], 0)
-    return serialize(Program(program.operands, (Output(term),), keep=ROW))
+def uses_offset(text: str) -> bool:
+    return offset() in walk(parse(text).roots)
+
+
+def _mask_outermost(term: Node) -> Node:
+    """`where(c, a, 0) * values` as `where(c, a * values, 0)`, so that masked pairs can be skipped."""
+    if term.op == "mul" and term.args[0].op == "where" and term.args[1].op == "operand":
+        condition, kept, otherwise = term.args[0].args
+        if otherwise.literal == 0:
+            return where(condition, kept * term.args[1], 0)
+    return term
 
 
 @structural
-def best(text: str, reduction: Reduction, exclude_self: bool, negated: bool) -> str:
+def consumer(text: str, reduction: Reduction, keep: int = ROW) -> str:
+    """Reduces the outputs along the rows. `collect` takes its slots as one more operand."""
     program = parse(text)
-    entry = -program.roots[0] if negated else program.roots[0]
-    outputs = Output(entry), Output(_eligible(exclude_self))
-    return serialize(Program(program.operands, outputs, keep=ROW, reduction=reduction))
+    outputs = [Output(node, node.feature) for node in program.roots]
+    if reduction == "sum":
+        outputs = [Output(_mask_outermost(node), feature) for node, feature in outputs]
+    slots = [Space(ROW)] * (reduction == "collect")
+    return serialize(Program((*program.operands, *slots), tuple(outputs), keep=keep, reduction=reduction))
+
+
+@structural
+def restricted(text: str) -> str:
+    """For some of the rows and columns. If the entries depend on their place, this takes four more operands:
+    two that add up to each row's original index, then two for the columns."""
+    program = replace(parse(text), pairs="grid")
+    if not uses_offset(text):
+        return serialize(program)
+    spaces = (*program.operands, Space(ROW), Space(ROW), Space(COLUMN), Space(COLUMN))
+    i_high, i_low, j_high, j_low = (operand(at, spaces[at]) for at in range(len(spaces) - 4, len(spaces)))
+    roots = _moved(program, spaces, 0, (j_high - i_high) + (j_low - i_low))
+    return serialize(Program(spaces, tuple(Output(root) for root in roots)))
+
+
+def _split(node: Node) -> tuple[Node | None, Node | None]:
+    """Two terms that add up to `node`, of which the second is 0 off the diagonal. None stands for 0."""
+    on_diagonal = offset().eq(0)
+    if node is on_diagonal or (
+        node.op == "where" and node.args[0] is on_diagonal and node.args[2].literal == 0
+    ):
+        return None, node
+    if node.op in ("add", "sub"):
+        parts = [
+            a if b is None else apply(node.op, 0 if a is None else a, b)
+            for a, b in zip(*map(_split, node.args), strict=True)
+        ]
+        return parts[0], parts[1]
+    varying = [arg for arg in node.args if arg.axes != UNIFORM]
+    if len(varying) == 1 and (node.op in ("mul", "neg") or (node.op == "div" and varying[0] is node.args[0])):
+        parts = [part and rewrite([node], given={varying[0]: part})[0] for part in _split(varying[0])]
+        return parts[0], parts[1]
+    return node, None
+
+
+@structural
+def split_diagonal(text: str) -> tuple[str | None, str | None]:
+    """The programs of a matrix and of a diagonal matrix that add up to this one, or None for either."""
+    program = parse(text)
+    if not uses_offset(text):
+        return text, None
+    rest, diagonal = (
+        part and serialize(replace(program, outputs=(Output(part),))) for part in _split(program.roots[0])
+    )
+    return rest, diagonal
 
 
 @structural

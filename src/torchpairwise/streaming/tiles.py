@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -15,11 +15,10 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ..backends import Settings
-from ..backends.reference import merge_best
 from ..dispatch import evaluate
 from ..formula.graph import COLUMN, PAIR, ROW
 from ..formula.program import broadcast_batches, measure, parse
-from . import programs
+from . import merging, programs
 
 # Pairs times features in a tile.
 TILE_ELEMENTS = 2**20
@@ -43,6 +42,23 @@ class TileFunction:
         return TileFunction(lambda b, a: self.function(a, b), self.x2, self.x1)
 
     @property
+    def device(self) -> torch.device:
+        return self.x1.device
+
+    @property
+    def requires_grad(self) -> bool:
+        """Only a call can tell whether the function closes over a tensor that does."""
+        with torch.enable_grad():
+            return self.tile(slice(0, 1), slice(0, 1)).requires_grad
+
+    def detach(self) -> TileFunction:
+        """Also from the tensors that the function closes over."""
+        return _Detached(self.function, self.x1.detach(), self.x2.detach(), self)
+
+    def restricted(self, rows: Tensor | None, columns: Tensor | None) -> TileFunction:
+        return replace(self, x1=take(self.x1, rows, 1), x2=take(self.x2, columns, 1))
+
+    @property
     def tile_pairs(self) -> int:
         return max(TILE_ELEMENTS // max(math.prod(self.shape[:-2]) * self.x1.shape[-1], 1), 1)
 
@@ -64,6 +80,29 @@ class TileFunction:
         return self.paired(self.x1[..., rows, None, :], self.x2[..., None, columns, :])
 
 
+@dataclass(frozen=True)
+class _Detached(TileFunction):
+    source: TileFunction
+
+    @property
+    def _live(self) -> TileFunction:
+        return replace(self.source, x1=self.x1, x2=self.x2)
+
+    @property
+    def mT(self) -> TileFunction:
+        return self._live.mT.detach()
+
+    @property
+    def tile_pairs(self) -> int:
+        return self._live.tile_pairs
+
+    def paired(self, a: Tensor, b: Tensor) -> Tensor:
+        return self._live.paired(a, b).detach()
+
+    def tile(self, rows: slice, columns: slice) -> Tensor:
+        return self._live.tile(rows, columns).detach()
+
+
 def _recomputed(function: Callable[..., Any], *args: Any) -> Any:
     """Call `function`, keeping nothing for backward. `torch.func` allows no such thing."""
     if torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active():
@@ -71,13 +110,24 @@ def _recomputed(function: Callable[..., Any], *args: Any) -> Any:
     return function(*args)
 
 
-def _spans(length: int, step: int) -> list[slice]:
+def spans(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, max(length, 1), step)]
 
 
-def _rows_at(samples: Tensor, indices: Tensor) -> Tensor:
-    batch = broadcast_batches([samples.shape[:-2], indices.shape[:-1]])
-    return samples.expand(*batch, -1, -1).gather(-2, indices[..., None].expand(*batch, -1, samples.shape[-1]))
+def take(tensor: Tensor, indices: Tensor | None, after: int, before: int = 0) -> Tensor:
+    """Index one axis, which `before` axes separate from the batch and `after` axes from the end.
+
+    `indices [..., k]` may differ between batch items. None takes everything.
+    """
+    dim = -1 - after
+    if indices is None or indices.ndim == 1:
+        return tensor if indices is None else tensor.index_select(dim, indices)
+    own = list(tensor.shape[dim - before :])
+    batch = broadcast_batches([tensor.shape[: dim - before], indices.shape[:-1]])
+    tensor, own[dim] = tensor.expand(*batch, *own), indices.shape[-1]
+    return tensor.gather(
+        dim, indices[(..., *[None] * before, slice(None), *[None] * after)].expand(*batch, *own)
+    )
 
 
 def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tensor:
@@ -88,12 +138,12 @@ def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tenso
         index.clamp(0, size - 1) for index, size in zip((rows, columns), pairs.shape[-2:], strict=True)
     )
     if isinstance(pairs, Tensor):
-        return _rows_at(pairs.flatten(-2)[..., None], rows * pairs.shape[-1] + columns)[..., 0]
+        return take(pairs.flatten(-2), rows * pairs.shape[-1] + columns, 0)
 
     def some(span: slice) -> Tensor:
-        return pairs.paired(_rows_at(pairs.x1, rows[..., span]), _rows_at(pairs.x2, columns[..., span]))
+        return pairs.paired(take(pairs.x1, rows[..., span], 1), take(pairs.x2, columns[..., span], 1))
 
-    return torch.cat([_recomputed(some, span) for span in _spans(rows.shape[-1], pairs.tile_pairs)], -1)
+    return torch.cat([_recomputed(some, span) for span in spans(rows.shape[-1], pairs.tile_pairs)], -1)
 
 
 def evaluate_in_tiles(
@@ -104,36 +154,53 @@ def evaluate_in_tiles(
     sizes = measure(program, [operand.shape for operand in operands])
     pairs = settings.chunk_size**2 or min(x.tile_pairs for x in operands if isinstance(x, TileFunction))
     width = max(math.isqrt(pairs), pairs // max(sizes.rows, 1))
-    shifted = programs.for_tiles(text, len(numbers))
+    height = max(pairs // min(width, max(sizes.columns, 1)), 1)
+    collects = program.reduction == "collect"
+    shifted = programs.for_tiles(programs.consumer(text, "sum", PAIR) if collects else text, len(numbers))
 
     def tile(rows: slice, columns: slice) -> list[Tensor]:
         cut = []
         for operand, (axes, feature) in zip(operands, program.operands, strict=True):
-            spans = [span for axis, span in ((ROW, rows), (COLUMN, columns)) if axes & axis]
+            kept = [span for axis, span in ((ROW, rows), (COLUMN, columns)) if axes & axis]
             features = [slice(None)] * (feature is not None)
             cut.append(
-                operand.tile(*spans)
-                if isinstance(operand, TileFunction)
-                else operand[(..., *spans, *features)]
+                operand.tile(*kept) if isinstance(operand, TileFunction) else operand[(..., *kept, *features)]
             )
         return evaluate(shifted, cut, [*numbers, columns.start - rows.start], settings)
 
+    if collects:
+        return _collect(tile, spans(sizes.rows, height), spans(sizes.columns, width), operands[-1], settings)
+
     def band(rows: slice) -> list[Tensor]:
-        first, *others = _spans(sizes.columns, width)
+        first, *others = spans(sizes.columns, width)
         merged = _recomputed(tile, rows, first)
         if program.keep == PAIR:
-            return [
-                torch.cat(parts, -1)
-                for parts in zip(merged, *(_recomputed(tile, rows, c) for c in others), strict=True)
-            ]
+            parts = zip(merged, *(_recomputed(tile, rows, columns) for columns in others), strict=True)
+            return [torch.cat(part, -1) for part in parts]
+        dtypes = [result.dtype for result in merged]
         for columns in others:
-            later = _recomputed(tile, rows, columns)
-            if program.selects:
-                later[1] = torch.where(later[1] < 0, -1, later[1] + columns.start)
-                merged = merge_best(merged, later, program.reduction == "largest")
-            else:
-                merged = [total.double() + part for total, part in zip(merged, later, strict=True)]
-        return merged if program.selects else [total.to(settings.dtype) for total in merged]
+            merged = merging.merge(program.reduction, merged, _recomputed(tile, rows, columns), columns.start)
+        return [result.to(dtype) for result, dtype in zip(merged, dtypes, strict=True)]
 
-    bands = [band(rows) for rows in _spans(sizes.rows, max(pairs // min(width, max(sizes.columns, 1)), 1))]
+    bands = [band(rows) for rows in spans(sizes.rows, height)]
     return [torch.cat(parts, len(sizes.batch)) for parts in zip(*bands, strict=True)]
+
+
+def _collect(
+    tile: Callable[[slice, slice], list[Tensor]],
+    bands: list[slice],
+    strips: list[slice],
+    starts: Tensor,
+    settings: Settings,
+) -> list[Tensor]:
+    """`tile` stores the entries and whether they are eligible."""
+    values, indices = starts.new_zeros(settings.k, dtype=settings.dtype), starts.new_zeros(settings.k)
+    for rows in bands:
+        cursors = starts[..., rows, None]
+        for columns in strips:
+            entries, eligible = tile(rows, columns)
+            found = eligible != 0
+            slots = (cursors + found.cumsum(-1) - 1)[found]
+            values[slots], indices[slots] = entries[found], found.nonzero()[:, -1] + columns.start
+            cursors = cursors + found.sum(-1, keepdim=True)
+    return [values, indices]

@@ -1,0 +1,115 @@
+"""The entries that a consumer reduces, and the streamed passes from which every consumer is built."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..formula.graph import ROW, UNIFORM
+from ..formula.program import Reduction
+from . import merging, programs, terms
+from .expression import Expression
+from .inputs import as_integer
+
+
+class Selection(NamedTuple):
+    """The `eligible` ones of `entries`, in each row or, if `whole`, in all rows together.
+
+    Results are `[..., N]` or `[...]`, in the arithmetic's dtype.
+    """
+
+    entries: Expression
+    eligible: Expression | None = None
+    whole: bool = False
+
+    def of(self, entries: Expression) -> Selection:
+        return Selection(entries, self.eligible, self.whole)
+
+    def where(self, condition: Expression | None) -> Selection:
+        return Selection(self.entries, terms.both(self.eligible, condition), self.whole)
+
+    def by_row(self) -> Selection:
+        return Selection(self.entries, self.eligible)
+
+    def transposed(self) -> Selection:
+        eligible = None if self.eligible is None else self.eligible.transposed()
+        return Selection(self.entries.transposed(), eligible, self.whole)
+
+    def restricted(self, rows: Tensor) -> Selection:
+        return self._cut(lambda expression: expression.restricted(rows, None))
+
+    def item(self, index: tuple[int, ...]) -> Selection:
+        return self._cut(lambda expression: expression.item(self.entries.shape[:-2], index))
+
+    def _cut(self, cut: Callable[[Expression], Expression]) -> Selection:
+        if self.eligible is None:
+            return Selection(cut(self.entries))
+        # Cut together, the two still share their operands.
+        both = cut(terms.join(self.entries, self.eligible))
+        return Selection(terms.output(both, 0), terms.output(both, 1).with_dtype(torch.bool))
+
+    def spread(self, result: Tensor) -> Expression:
+        """An earlier result as a term, which gives each entry that of its own row or matrix."""
+        return terms.tensor(result, UNIFORM if self.whole else ROW)
+
+    def masked(self, term: Expression | float, otherwise: float) -> Expression | float:
+        if self.eligible is None:
+            return term
+        return terms.apply("where", self.eligible, term, terms.constant(otherwise))
+
+    def run(
+        self, reduction: Reduction, *outputs: Expression | float, k: int = 0, slots: Tensor | None = None
+    ) -> list[Tensor]:
+        """One pass. The first output spans the matrix."""
+        joined = terms.join(*outputs)
+        return joined.run(programs.consumer(joined.text, reduction), [] if slots is None else [slots], k)
+
+    def sums(self, *summands: Expression | float) -> list[Tensor]:
+        """The sum of each term. The first spans the matrix."""
+        sums = self.run("sum", *[self.masked(term, 0) for term in summands])
+        return [total.sum(-1) for total in sums] if self.whole else sums
+
+    def count(self) -> Tensor:
+        """How many entries are eligible."""
+        eligible = terms.constant(True) if self.eligible is None else self.eligible
+        (counts,) = self.run("count", terms.spanning(eligible, self.entries))
+        return counts.sum(-1) if self.whole else counts
+
+    def exponentials(self, *factors: Expression) -> list[Tensor]:
+        """A shift, the sum of `exp(entry - shift)`, and the sum of that times each factor."""
+        results = self.run("exponential", self.masked(self.entries, -math.inf), 1, *factors)
+        return merging.pool_exponentials(results, results[0].ndim - 1) if self.whole else results
+
+    def best(self, k: int, largest: bool) -> tuple[Tensor, Tensor]:
+        """The `k` smallest or largest entries in each row and their columns, or -1 for an empty slot."""
+        k, columns = as_integer(k, "k"), self.entries.shape[-1]
+        if not 0 <= k <= columns:
+            raise ValueError(f"k must be between 0 and the number of candidates, {columns}; got {k}")
+        eligible = 1 if self.eligible is None else self.eligible
+        with torch.no_grad():
+            found = self.run("largest" if largest else "smallest", self.entries, eligible, k=max(k, 1))
+        values, indices = found[0][..., :k], found[1][..., :k]
+        return self.found_in_rows(indices, values), indices
+
+    def found_in_rows(self, columns: Tensor, values: Tensor) -> Tensor:
+        """The `values [..., N, k]` that a search found at `columns`, with those entries' derivatives."""
+        if not self.entries.is_differentiated():
+            return values
+        rows, k = columns.shape[-2:]
+        owners = torch.arange(rows, device=columns.device)[:, None].expand(rows, k).flatten()
+        found = self.entries.at(owners, columns.flatten(-2), values.flatten(-2))
+        return torch.where(columns < 0, values, found.reshape(values.shape))
+
+
+def as_dtype(values: Tensor, dtype: torch.dtype) -> Tensor:
+    """Results in the dtype that users get. An infinity becomes the most extreme integer or bool."""
+    if dtype.is_floating_point or not values.is_floating_point():
+        return values.to(dtype)
+    if dtype == torch.bool:
+        return values > 0
+    limits, whole = torch.iinfo(dtype), values.nan_to_num(0, 0, 0).round().to(dtype)
+    return whole.masked_fill(values == math.inf, limits.max).masked_fill(values == -math.inf, limits.min)

@@ -1,0 +1,109 @@
+"""What PyTorch's functions and a tensor's operators do when they meet a lazy matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from . import terms
+from .entrywise import combine
+from .lazy import REDUCTIONS
+from .linear import SPELLINGS, LinearMap
+from .structured import block
+
+_METHODS = [*REDUCTIONS, *"topk quantile softmax diagonal clamp detach".split()]
+_ALIASES = {
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "true_divide": "div",
+    "truediv": "div",
+    "negative": "neg",
+    "absolute": "abs",
+    "clip": "clamp",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "not_equal": "ne",
+    "and": "logical_and",
+    "or": "logical_or",
+    "xor": "logical_xor",
+    "bitwise_and": "logical_and",
+    "bitwise_or": "logical_or",
+    "bitwise_not": "logical_not",
+    "mm": "matmul",
+    "bmm": "matmul",
+    "mv": "matmul",
+}
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def call(input: Any, *args: Any, **options: Any) -> Any:
+        if not isinstance(input, LinearMap) or not hasattr(input, name):
+            raise TypeError(f"torch.{name} needs as its first argument a lazy matrix that has entries")
+        # PyTorch takes keepdim by position too.
+        if name in REDUCTIONS and name not in ("var", "std") and len(args) == 2:
+            args, options = args[:1], {"keepdim": args[1], **options}
+        return getattr(input, name)(*args, **options)
+
+    return call
+
+
+def _entrywise(name: str) -> Callable[..., Any]:
+    def call(*values: Any, alpha: Any = None, **named: Any) -> Any:
+        values += tuple(
+            [named.pop(key) for key in ("condition", "input", "other", "exponent") if key in named]
+        )
+        if any(named.values()):
+            raise TypeError(f"torch.{name} takes no {', '.join(named)} with a lazy matrix")
+        return combine(name, *(values if alpha is None else (values[0], values[1] * alpha)))
+
+    return call
+
+
+def _extreme(name: str, of_two: str) -> Callable[..., Any]:
+    def call(input: Any, *args: Any, **options: Any) -> Any:
+        if args and hasattr(args[0], "shape") and hasattr(args[0], "device"):
+            return combine(of_two, input, args[0])
+        return _method(name)(input, *args, **options)
+
+    return call
+
+
+def _median(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
+    return _method("median")(input, dim, keepdim=keepdim)
+
+
+def _matmul(input: Any, other: Any) -> Any:
+    return input.matmul(other) if isinstance(input, LinearMap) else other.__rmatmul__(input)
+
+
+def _transpose(input: LinearMap, dim0: int = -2, dim1: int = -1) -> Any:
+    input._dims((dim0, dim1))
+    return input.mT
+
+
+def _block_diag(*matrices: Any) -> LinearMap:
+    places = range(len(matrices))
+    return block([[matrices[i] if i == j else None for j in places] for i in places])
+
+
+def register() -> None:
+    SPELLINGS.update({name: _entrywise(name) for name in terms.FUNCTIONS})
+    SPELLINGS.update({name: _method(name) for name in _METHODS})
+    SPELLINGS.update(
+        {
+            "min": _extreme("min", "minimum"),
+            "max": _extreme("max", "maximum"),
+            "median": _median,
+            "matmul": _matmul,
+            "transpose": _transpose,
+            "t": _transpose,
+            "trace": lambda input: _method("diagonal")(input).sum(-1),
+            "hstack": lambda tensors: block([list(tensors)]),
+            "vstack": lambda tensors: block([[matrix] for matrix in tensors]),
+            "block_diag": _block_diag,
+        }
+    )
+    SPELLINGS.update({alias: SPELLINGS[name] for alias, name in _ALIASES.items()})
