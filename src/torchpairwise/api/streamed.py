@@ -120,7 +120,7 @@ def radius_count(
 
     For a similarity, it counts those at least that similar. The other arguments are as for `knn`.
     """
-    return _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius").candidates.count()
+    return _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius").candidates.counts()
 
 
 def radius_graph(

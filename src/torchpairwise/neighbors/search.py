@@ -71,7 +71,7 @@ class Search(NamedTuple):
         """The candidates as a CSR matrix. The items of a batch lie along its diagonal."""
         candidates = self.candidates
         *batch, height, width = candidates.entries.shape
-        counts = candidates.count()
+        counts = candidates.counts()
         total, items = int(counts.sum()), math.prod(batch)
         bytes_each = candidates.entries.arithmetic.itemsize + torch.int64.itemsize
         advice = "stream them with radius_pairs, or use a smaller radius"
@@ -98,7 +98,7 @@ class Search(NamedTuple):
     def pairs(self, max_pairs: int) -> Iterator[Pairs]:
         """The candidates in order, numbered as in `graph`."""
         *batch, height, width = self.candidates.entries.shape
-        all_counts = self.candidates.count()
+        all_counts = self.candidates.counts()
         for place, index in enumerate(_items(batch)):
             candidates, counts = self.candidates.item(index), all_counts[index]
             for queries in _passes(counts, max(PAIRS_PER_PASS, max_pairs, width)):

@@ -54,7 +54,7 @@ class Expression(NamedTuple):
 
     def with_dtype(self, dtype: torch.dtype) -> Expression:
         """With results in `dtype`, computed no less precisely than before."""
-        return Expression(*self[:3], dtype, *self[4:6], self.arithmetic == torch.float64)
+        return Expression(*self[:3], dtype, *self[4:6], self.wide or self.dtype == torch.float64)
 
     def with_operands(self, change: Callable[[Any, int, bool], Any]) -> Expression:
         """`change` takes an operand, its pair axes and whether it has features."""

@@ -38,11 +38,13 @@ class LinearMap:
 
     # Makes NumPy leave `array @ lazy` to us.
     __array_ufunc__ = None
+    dtype: torch.dtype
+    device: torch.device
 
     def __init__(self, parts: Sequence[Any], shape: Sequence[int]) -> None:
         self.parts, self.shape = tuple(parts), torch.Size(shape)
         held = [part for part in parts if isinstance(part, (LinearMap, Tensor))]
-        self.device: torch.device = held[0].device
+        self.device = held[0].device
         for part in held:
             if part.ndim:
                 check_device(part, self.device, "an operand")

@@ -51,9 +51,9 @@ def condition(mask: Any, shape: Sequence[int], device: torch.device) -> Expressi
     if mask.dtype != torch.bool:
         raise TypeError(f"mask must hold bools, got {mask.dtype}; compare it with something, as in mask > 0")
     check_device(mask, device, "mask")
-    *_, rows, columns = (1, 1, *mask.shape)
+    rows, columns = [1, 1, *mask.shape][-2:]
     if (rows, columns) == tuple(shape[-2:]) and mask.ndim >= 2:
-        return mask.padded_with_zeros() if is_lazy else terms.tensor(mask, PAIR)  # type: ignore[no-any-return]
+        return mask.padded_with_zeros() if is_lazy else terms.tensor(mask, PAIR)
     if is_lazy or rows not in (1, shape[-2]) or columns not in (1, shape[-1]):
         raise ValueError(f"mask must broadcast to the matrix's shape {list(shape)}, got {list(mask.shape)}")
     mask = torch.atleast_2d(mask)

@@ -126,7 +126,8 @@ def split_diagonal(text: str) -> tuple[str | None, str | None]:
     if not uses_offset(text):
         return text, None
     rest, diagonal = (
-        part and serialize(replace(program, outputs=(Output(part),))) for part in _split(program.roots[0])
+        None if part is None else serialize(replace(program, outputs=(Output(part),)))
+        for part in _split(program.roots[0])
     )
     return rest, diagonal
 

@@ -71,7 +71,7 @@ def quantile(selection: Selection, q: float, interpolation: str) -> Tensor:
         raise TypeError(f"q must be a number, got {type(q).__name__}; ask for one quantile at a time")
     if not 0 <= q <= 1:
         raise ValueError(f"q must be between 0 and 1, got {q}")
-    counts = selection.count()
+    counts = selection.counts()
     if 0 in selection.entries.shape:
         return selection.sums(selection.entries)[0] * math.nan
     place = q * (counts - 1).clamp(min=0).double()
@@ -120,7 +120,7 @@ def _in_matrix(selection: Selection, ranks: Tensor) -> Tensor:
     limits = torch.iinfo(integer)
 
     def count(comparison: str, bound: Tensor) -> Tensor:
-        return selection.where(apply(comparison, entries, selection.spread(bound))).count()
+        return selection.where(apply(comparison, entries, selection.spread(bound))).counts()
 
     def as_float(key: Tensor) -> Tensor:
         """Integers in order, as the floats in order."""

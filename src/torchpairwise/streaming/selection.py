@@ -73,7 +73,7 @@ class Selection(NamedTuple):
         sums = self.run("sum", *[self.masked(term, 0) for term in summands])
         return [total.sum(-1) for total in sums] if self.whole else sums
 
-    def count(self) -> Tensor:
+    def counts(self) -> Tensor:
         """How many entries are eligible."""
         eligible = terms.constant(True) if self.eligible is None else self.eligible
         (counts,) = self.run("count", terms.spanning(eligible, self.entries))

@@ -44,7 +44,7 @@ def _method(name: str) -> Callable[..., Any]:
             raise TypeError(f"torch.{name} needs as its first argument a lazy matrix that has entries")
         # PyTorch takes keepdim by position too.
         if name in REDUCTIONS and name not in ("var", "std") and len(args) == 2:
-            args, options = args[:1], {"keepdim": args[1], **options}
+            return getattr(input, name)(args[0], keepdim=args[-1], **options)
         return getattr(input, name)(*args, **options)
 
     return call

@@ -37,7 +37,7 @@ def count_nonzero(selection: Selection, name: str = "ne") -> Tensor:
     """With `name="eq"`, the count of zeros."""
     entries = selection.entries
     is_truth = entries.dtype == torch.bool and name == "ne"
-    return selection.where(entries if is_truth else apply(name, entries, 0)).count()
+    return selection.where(entries if is_truth else apply(name, entries, 0)).counts()
 
 
 def logsumexp(selection: Selection) -> Tensor:

@@ -12,11 +12,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from ..formula import graph
+from ..formula import graph, vocabulary  # noqa: F401 (it fills VOCABULARY)
 from ..formula.graph import COLUMN, FOLDS, PAIR, ROW, UNIFORM, Node, Space
 from ..formula.program import Output, Program, parse, serialize
-from ..formula.tracer import STRUCTURAL_NUMBERS, Tape, structural
-from ..formula.vocabulary import VOCABULARY
+from ..formula.tracer import STRUCTURAL_NUMBERS, VOCABULARY, Tape, structural
 from .expression import Expression
 
 # Float32 holds every integer up to this.
@@ -231,7 +230,8 @@ def apply(name: str, *given: Expression | float) -> Expression:
         given = given[0], constant(given[1])
     terms = [_as_term(term) for term in given]
     joined = join(*terms)
-    return Expression(_applied(name, joined.text), *joined[1:3], _result_dtype(name, terms), *joined[4:])
+    text, dtype = _applied(name, joined.text), _result_dtype(name, terms)
+    return Expression(text, joined.operands, joined.numbers, dtype, *joined[4:])
 
 
 def both(*conditions: Expression | None) -> Expression | None:
