@@ -22,7 +22,12 @@ def _norm(term: Tensor, weight: Tensor, p: Tensor) -> Tensor:
     size = torch.where((weight != 0) | term.isnan(), term.abs(), 0)
     largest = size.amax(-1, keepdim=True)
     scale = torch.where((largest > 0) & (largest < math.inf), largest, 1)
-    return scale * (weight * (size / scale) ** p).sum(-1, keepdim=True) ** (1 / p)
+    # Scaling by a power of two keeps ties between whole numbers. A high power needs its largest term at 1.
+    scale = torch.where(
+        p <= 16, scale.log2().floor().clamp(max=math.frexp(torch.finfo(term.dtype).max)[1] - 1).exp2(), scale
+    )
+    total = (weight * (size / scale) ** p).sum(-1, keepdim=True)
+    return scale * torch.where(p == 2, total.sqrt(), total ** (1 / p))
 
 
 def _common_bits(a: Tensor, b: Tensor) -> Tensor:

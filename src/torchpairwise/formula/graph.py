@@ -161,7 +161,7 @@ def where(condition: Term, chosen: Term, otherwise: Term) -> Node:
     return apply("where", condition, chosen, otherwise)
 
 
-def fold(op: str, term: Term, feature: int) -> Node:
+def fold(op: str, term: Term, feature: int | None) -> Node:
     return apply(op, term, attribute=feature)
 
 
@@ -277,7 +277,8 @@ def frontier(roots: Iterable[Node], stop: Callable[[Node], bool]) -> list[Node]:
 
 def rebuild(node: Node, args: Iterable[Node]) -> Node:
     """`node` on other arguments."""
-    return apply(node.op, *args, attribute=node.attribute) if node.args else node
+    args = tuple(args)
+    return node if args == node.args else apply(node.op, *args, attribute=node.attribute)
 
 
 def rewrite(

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -32,18 +32,21 @@ _ON_WORDS: dict[str, tuple[Callable[[Value, Value], Value], bool]] = {
 LONGEST_RUN = 31
 
 
-def word_axis(feature: int, is_packed: bool) -> int:
-    """The feature axis of the words that hold the truth values, or the bytes, along `feature`."""
-    return -1 - 2 * feature - is_packed
+# What a word may hold, and how many of each fit in a byte.
+TRUTHS, BYTES, SHORTS = range(3)
+_PER_BYTE = (8, 1, 0.5)
+
+
+def word_axis(feature: Any, kind: int) -> int:
+    """The feature axis of the words that hold the values along `feature`."""
+    return int(-1 - len(_PER_BYTE) * feature - kind)
 
 
 def count_words(frame: Frame) -> None:
     for feature in range(frame.kernel.program.feature_count):
-        for is_packed in (False, True):
-            per_word = frame.kernel.variant.dtype.itemsize * (1 if is_packed else 8)
-            frame[f"features {word_axis(feature, is_packed)}"] = blocks(
-                frame[f"features {feature}"], per_word
-            )
+        for kind, per_byte in enumerate(_PER_BYTE):
+            per_word = int(frame.kernel.variant.dtype.itemsize * per_byte)
+            frame[f"features {word_axis(feature, kind)}"] = blocks(frame[f"features {feature}"], per_word)
 
 
 def on_words(node: Node, kernel: Kernel) -> Node:
@@ -54,22 +57,22 @@ def on_words(node: Node, kernel: Kernel) -> Node:
     storage = [kernel.variant.storage[x.attribute] if x.op == "operand" else None for x in term.args]
     is_packed = term.op == "common_bits"
     are_truths = all(
-        x.op in _TRUTHS or kind == torch.bool for x, kind in zip(term.args, storage, strict=True)
+        x.op in _TRUTHS or dtype == torch.bool for x, dtype in zip(term.args, storage, strict=True)
     )
     if any(side.feature is None for side in term.args) or not (are_truths or _ON_WORDS[term.op][1]):
         return node
     if is_packed and storage != [torch.uint8] * 2:
         return node
-    axis = word_axis(node.attribute, is_packed)
-    words = [intern("words", (side,), is_packed, Space(side.axes, axis)) for side in term.args]
+    kind = BYTES if is_packed else TRUTHS
+    axis = word_axis(node.attribute, kind)
+    words = [intern("words", (side,), kind, Space(side.axes, axis)) for side in term.args]
     return intern("tally", (apply("words_" + term.op, *words),), axis, Space(PAIR))
 
 
 def pack(sample: Pointwise, node: Node, target: Pointer) -> None:
     """Store the words of one sample. The bits past its last feature are 0."""
     function, (vector,) = sample.function, node.args
-    assert vector.feature is not None
-    if node.attribute:
+    if node.attribute == BYTES:
         length = sample.frame[f"features {vector.feature}"]
         target.cast("i64")[length >> 3] = 0
         arguments = [
@@ -87,14 +90,14 @@ def pack(sample: Pointwise, node: Node, target: Pointer) -> None:
         target.cast("i64")[place >> 6] = word.value
 
 
-def _reinterpreted(value: Value, type: Type) -> Value:
+def reinterpreted(value: Value, type: Type) -> Value:
     return value.function.each(type, lambda x: f"bitcast {value.type} {x} to {type}", value)
 
 
 def tally(total: Value, word: Value) -> Value:
     as_bytes = Type("i8", total.type.lanes * total.type.bits // 8)
-    counts = intrinsic("ctpop", _reinterpreted(word, as_bytes))
-    return _reinterpreted(_reinterpreted(total, as_bytes) + counts, total.type)
+    counts = intrinsic("ctpop", reinterpreted(word, as_bytes))
+    return reinterpreted(reinterpreted(total, as_bytes) + counts, total.type)
 
 
 def tallied(total: Value) -> Value:

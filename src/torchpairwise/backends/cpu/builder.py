@@ -135,6 +135,10 @@ class Function:
     def returns(self, value: Value) -> None:
         self._returned = str(value)
 
+    def return_if(self, condition: Value, value: Value) -> None:
+        with self.when(condition, rarely=True):
+            self.statement(f"ret {value}\n{self._label()}:")
+
     @contextmanager
     def at_entry(self) -> Iterator[None]:
         """Emit at the top of the function, where every later line can use the result."""
@@ -187,7 +191,7 @@ class Function:
     def keep_order(self, value: Value) -> None:
         """Have `value` computed before any later load. Left alone, LLVM's scheduler starts every row of a
         register tile at once and runs out of registers."""
-        kind = "x" if self.module.target.triple.startswith("x86") else "w"
+        kind = "x" if self.module.target.is_x86 else "w"
         kind = "v" if self.module.target.has("avx512f") else kind
         arguments = ", ".join(map(str, value.split()))
         self.statement(f'call void asm sideeffect "", "{",".join(kind * len(value.parts))}"({arguments})')

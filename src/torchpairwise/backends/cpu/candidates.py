@@ -2,60 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
-from ...formula.graph import COLUMN, Node, offset
+from ...formula.graph import Node, offset
 from .elementwise import Evaluator
 from .filters import bounds, split_threshold
 from .frame import Kernel
 from .marks import Marks
-from .tile import Tile
-from .values import Value
+from .tile import WASTEFUL, Tile
+from .values import Pointer, Value
+
+# Takes the row, the lane, the entry and whether it is eligible, and tells whether the pair was of use.
+Offer = Callable[[Value, Value, Value, Value], Value]
 
 
 class Candidates:
-    """Vector code screens each pair by `filtered`, which is the entry or a lower bound of it or its square."""
+    """Vector code screens each pair by `filtered`: the entry, or a bound of it or of its square."""
 
-    def __init__(self, kernel: Kernel, entry: Node, eligible: Node, bounded: bool = True) -> None:
-        self._entry = entry
-        self.bounds = bounds(entry, COLUMN, kernel) if bounded else None
-        self.filtered = self.bounds.low if self.bounds else entry
+    def __init__(self, kernel: Kernel, entry: Node, eligible: Node, bold: bool = False) -> None:
+        self._entry, self._eligible, self._bold = entry, eligible, bold
+        self._form, self._largest = kernel.format, kernel.program.reduction == "largest"
+        self._bounds = known = bounds(entry, kernel, bold)
+        self._filtered = entry if known is None else known.high if self._largest else known.low
         limit, others = split_threshold(entry, eligible)
         # Leaving out the diagonal costs less on the few pairs that pass.
         self._late = [condition for condition in others if condition is offset().ne(0)]
         self._screens = [condition for condition in others if condition not in self._late]
         if limit is not None:
             self._late.append(entry <= limit)
-            above = self.bounds.above(limit, kernel.format) if self.bounds else limit
-            self._screens.append(~(self.filtered > above))
-        self.roots = [self.filtered, *self._screens]
+            self._screens.append(~(known.low > known.above(limit, self._form)) if known else entry <= limit)
+        self.roots = [self._filtered, *self._screens]
 
-    def each(
-        self, tile: Tile, may_enter: Callable[[Value, Value | None], Value]
-    ) -> Iterator[tuple[Value, Value, Value, Value]]:
-        """Loop over the candidates, giving the row, the lane, the entry and whether it is eligible.
+    def bolder(self, kernel: Kernel) -> Candidates | None:
+        bold = Candidates(kernel, self._entry, self._eligible, bold=True)
+        return bold if bold.roots != self.roots else None
 
-        `may_enter` judges filtered values: those of a row, or that of the given lane.
-        """
+    def bound(self, worst: Value) -> Value:
+        """What filtered values must be compared with, to find the entries that are as good as `worst`."""
+        if self._bounds is None:
+            return worst
+        return (self._bounds.below if self._largest else self._bounds.above)(worst, self._form)
+
+    def _may_enter(self, value: Value, bound: Value) -> Value:
+        return ~(value < bound) if self._largest else ~(value > bound)
+
+    def visit(self, tile: Tile, bounds: Pointer | None, offer: Offer) -> None:
+        """Offer each candidate. `bounds` holds one for each lane, and an offer may tighten it."""
         function, panel = tile.function, tile.kernel.panel
         tile.require(self.roots)
-        is_buffered = self.filtered in tile.buffers
-        values = tile.buffers[self.filtered] if is_buffered else tile.reserve()
+        is_buffered = self._filtered in tile.buffers
+        values = tile.buffers[self._filtered] if is_buffered else tile.reserve()
+        at_start = bounds and tile.load(bounds)
 
         def mark(row: Value, evaluate: Evaluator) -> Value:
-            value = tile.filled(evaluate(self.filtered))
+            value = tile.filled(evaluate(self._filtered))
             if not is_buffered:
                 (values + row * panel).store(value)
-            marked = may_enter(value, None)
+            marked = function.constant(1, "i1") if at_start is None else self._may_enter(value, at_start)
             for screen in self._screens:
                 marked &= evaluate.truth(screen)
             return marked
 
+        wasted = function.variable(0)
         for row, lane in Marks(tile, self.roots, mark).each():
             value = values[row * panel + lane]
-            with function.when(may_enter(value, lane)):
-                pair = tile.pair(row, lane, None if self.bounds else {self._entry: value})
+            with function.when(
+                self._may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")
+            ):
+                pair = tile.pair(row, lane, None if self._bounds else {self._entry: value})
                 eligible = function.constant(1, "i1")
                 for condition in self._late:
                     eligible &= pair.scalar.truth(condition)
-                yield row, lane, pair.scalar(self._entry), eligible
+                was_taken = offer(row, lane, pair.scalar(self._entry), eligible)
+                wasted.value += (~was_taken).to("i64")
+        if self._bold:
+            function.returns(tile.too_many(wasted.value).to("i64") * WASTEFUL)

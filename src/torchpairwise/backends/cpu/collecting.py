@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...formula.graph import ROW, Node
+from ...formula.graph import ROW
 from .candidates import Candidates
 from .frame import Frame, Kernel
 from .tile import Tile
@@ -14,9 +14,12 @@ class Collecting:
 
     height, scrambled = 96, False
 
-    def __init__(self, kernel: Kernel, entry: Node, eligible: Node) -> None:
-        self._candidates = Candidates(kernel, entry, eligible)
-        self.roots = self._candidates.roots
+    def __init__(self, candidates: Candidates) -> None:
+        self._candidates, self.roots = candidates, candidates.roots
+
+    def bolder(self, kernel: Kernel, streamed: int) -> Collecting | None:
+        bold = self._candidates.bolder(kernel)
+        return bold and Collecting(bold)
 
     def state_bytes(self, frame: Frame) -> Operand:
         return 8 * frame.kernel.panel
@@ -32,12 +35,16 @@ class Collecting:
         frame, function, found = tile.frame, tile.function, state.cast("i64")
         last = len(tile.kernel.program.operands) - 1
         values, indices = frame.result(0, tile.kernel.real, 0), frame.result(1, "i64", 0)
-        for row, lane, entry, eligible in self._candidates.each(tile, lambda *_: function.constant(1, "i1")):
+
+        def offer(row: Value, lane: Value, entry: Value, eligible: Value) -> Value:
             start = frame.operand(last)[(tile.first_lane + lane) * frame[f"stride {last} {ROW}"]]
             slot = start.to("i64") + found[lane]
             with function.when(eligible & slot.below(frame["k"])):
                 values[slot], indices[slot] = entry, tile.first + row
                 found[lane] += 1
+            return eligible
+
+        self._candidates.visit(tile, None, offer)
 
     def merge(self, frame: Frame, state: Pointer, later: Pointer) -> None:
         """The streamed side is never split."""

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from ...formula.graph import Node, walk
-from . import bits, vector_math
+from . import bits, shorts, vector_math
 from .builder import Function
 from .values import Value, fma, intrinsic, larger, select, smaller, unify
 
@@ -19,9 +19,21 @@ def minimum(a: Value, b: Value) -> Value:
     return select(b.ne(b), b, smaller(a, b))
 
 
-def _largest_magnitude(a: Value, b: Value) -> Value:
+def largest_magnitude(a: Value, b: Value) -> Value:
     """Values without a sign order like their bits, with NaN on top: one instruction instead of three."""
     return intrinsic("umax", a.as_integer(), b.as_integer()).view(a.type.element)
+
+
+def _twice_sign(x: Value) -> Value:
+    """One AVX2 instruction, since the bits of 2.0f and -2.0f negate each other. Wrong for NaN and -0."""
+    type, function = x.type.of("i32"), x.function
+    two = f"{type} {type.literal(2**30)}"
+    signed = function.each(
+        type,
+        lambda bits: function.calling(type, "llvm.x86.avx2.psign.d", [two, f"{type} {bits}"]),
+        x.as_integer(),
+    )
+    return signed.view("float")
 
 
 _ON_REALS: dict[str, Callable[..., Value]] = {
@@ -58,8 +70,10 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "exp2": vector_math.exp2,
     "larger": larger,
     "smaller": smaller,
-    "largest_magnitude": _largest_magnitude,
+    "largest_magnitude": largest_magnitude,
+    "twice_sign": _twice_sign,
     **bits.INSTRUCTIONS,
+    **shorts.INSTRUCTIONS,
 }
 _ON_TRUTHS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,

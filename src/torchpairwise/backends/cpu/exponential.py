@@ -1,4 +1,4 @@
-"""The consumer that sums terms weighted by `exp(logit - shift)`, where the shift follows the largest logit."""
+"""The consumer that sums terms weighted by `exp(logit - shift)`. The shift follows the largest logit."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from ...formula.graph import PAIR, Node, Space, apply, intern
 from ...formula.program import Output
 from . import vector_math
-from .frame import Frame
+from .frame import Frame, Kernel
+from .splitting import with_split_forms
 from .summing import Summing
 from .tile import Tile
 from .values import Operand, Pointer, Value, larger, select
@@ -33,7 +34,16 @@ class Exponential(Summing):
     def __init__(self, results: Sequence[Sequence[Output]]) -> None:
         super().__init__(results[1:])
         self._logit = results[0][0].node
-        self.roots.append(self._logit)
+
+    @property
+    def roots(self) -> list[Node]:
+        return [self._logit, *super().roots]
+
+    def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
+        bold = super().bolder(kernel, streamed)
+        if isinstance(bold, Exponential):
+            (bold._logit,) = with_split_forms([self._logit], streamed, kernel)
+        return bold
 
     def state_bytes(self, frame: Frame) -> Operand:
         return super().state_bytes(frame) + 8 * frame.kernel.panel

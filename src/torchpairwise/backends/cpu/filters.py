@@ -11,10 +11,11 @@ import math
 import operator
 from typing import NamedTuple, TypeVar
 
-from ...formula.graph import PAIR, Node, apply, walk, where
+from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, size, walk
+from . import shorts
 from .folding import BLOCK
 from .frame import Kernel
-from .lowering import BY_PAIR, dot_parts, substitute
+from .splitting import BOLD, are_opposite, differenced, is_euclidean, moderate, substitute
 from .values import Value
 from .vector_math import Format
 
@@ -35,44 +36,67 @@ class Bounds(NamedTuple):
         """An entry is above `limit` if `low` is above this."""
         return limit * limit * (1 + 8 * form.epsilon) + form.tiny / form.epsilon if self.squared else limit
 
-    def within(self, limit: Node, form: Format) -> Node:
-        """An entry is at most `limit` if `high` is below this."""
-        return (
-            limit * abs(limit) * (1 - 8 * form.epsilon) - form.tiny / form.epsilon if self.squared else limit
-        )
+    def below(self, limit: Limit, form: Format) -> Limit:
+        """An entry is below `limit` if `high` is below this."""
+        if not self.squared:
+            return limit
+        return limit * abs(limit) * (1 - 8 * form.epsilon) - form.tiny / form.epsilon
 
 
-def bounds(entry: Node, streamed: int, kernel: Kernel) -> Bounds | None:
-    """For a lowered entry that is a Euclidean norm, or that grows with one `Σ w (a - b)²`."""
-    squared = entry.op == "guarded" and entry.args[0].op == "sqrt"
+def bounds(entry: Node, kernel: Kernel, bold: bool) -> Bounds | None:
+    """For a lowered entry that is monotone in one squared distance or dot product. Bold bounds are wider and
+    cheaper."""
+    squared = is_euclidean(entry)
     inner = entry.args[0].args[0] if squared else entry
-    form, slack = kernel.format, _ROUNDINGS * kernel.format.epsilon
-    for node in walk([inner], lambda node: node.axes != PAIR) if kernel.variant.dot_form else ():
-        if (parts := dot_parts(node, streamed)) and _grows_with(inner, node):
-            dot, *lengths = parts
-            lengths = [where(length < 2.0 ** (form.bias - 2), length, math.nan) for length in lengths]
-            ends = [[n * (1 + sign * slack) + sign * form.tiny for n in lengths] for sign in (-1, 1)]
-            low, high = (substitute([inner], {node: apply("fma", dot, -2, a + b)})[0] for a, b in ends)
-            return Bounds(low, high, squared)
-    if not squared:
-        return None
+    folds = [n for n in walk([inner], lambda node: node.axes != PAIR) if n.op in FOLDS and n.axes == PAIR]
+    if len(folds) == 1 and (ends := _ends(folds[0], kernel, bold)) and (sign := _direction(inner, folds[0])):
+        low, high = (substitute([inner], {folds[0]: end})[0] for end in ends[::sign])
+        return Bounds(low, high, squared)
     # An unrolled sum is rounded alike wherever it is computed.
-    slack *= inner.op == "sum"
-    return Bounds(inner * (1 - slack), inner * (1 + slack), True)
+    return Bounds(inner, inner, True) if squared and kernel.is_unrolled else None
 
 
-def _grows_with(root: Node, variable: Node) -> bool:
-    growing = {variable: True}
+def _ends(node: Node, kernel: Kernel, bold: bool) -> list[Node] | None:
+    """A lower and an upper bound of a sum over the features."""
+    form, axis, slack = kernel.format, node.attribute, _ROUNDINGS * kernel.format.epsilon
+    floor = form.tiny / form.epsilon
+    sides = differenced(node, "square", COLUMN)
+    if sides and not bold:
+        # Negative weights, under which the sum may cancel, make the sides NaN.
+        weights = [weight for weight in walk(sides[:1]) if weight.op == "sqrt" and not weight.axes]
+        doubt = sum((fold("sum", weight * 0, axis) for weight in weights), constant(floor))
+        return [apply("fma", node, 1 + sign * slack, sign * doubt) for sign in (-1, 1)]
+    is_product = node.op == "sum" and node.args[0].op == "mul" and are_opposite(node.args[0])
+    if not sides and not is_product:
+        return None
+    sides = sides or list(node.args[0].args)
+    squares = [moderate(fold("sum", side * side, axis), form) + floor for side in sides]
+    lengths = [apply("sqrt", square, attribute=PLAIN) for square in squares]
+    dot, error = fold("sum", sides[0] * sides[1], axis), constant(slack)
+    if bold and kernel.variant.target.is_x86:
+        dot, error = shorts.dot(sides, lengths), error + apply("sqrt", size(axis)) * shorts.ERROR
+    if is_product:
+        return [apply("fma", lengths[0] * (sign * error), lengths[1], dot) for sign in (-1, 1)]
+    ends = [[square * (1 + sign * error) + sign * 2 * floor for square in squares] for sign in (-1, 1)]
+    return [apply("fma", dot, -2, a + b) for a, b in ends]
+
+
+def _direction(root: Node, variable: Node) -> int:
+    """1 if `root` grows with `variable`, -1 if it shrinks, and 0 if that is not known."""
+    directions = {variable: 1}
     for node in walk([root], lambda node: node is variable):
-        moving = [place for place, arg in enumerate(node.args) if arg in growing]
-        if node is variable or not moving:
-            continue
-        scaled = node.op == "mul" and any((arg.literal or 0) > 0 for arg in node.args)
-        scaled |= node.op == "div" and (node.args[1].literal or 0) > 0
-        monotone = scaled or node.op in ("add", "sqrt", "larger", "smaller")
-        monotone |= node.op == "where" and 0 not in moving
-        growing[node] = monotone and all(growing[node.args[place]] for place in moving)
-    return growing[root]
+        if node is not variable and not directions.keys().isdisjoint(node.args):
+            slopes = zip(node.args, _slopes(node), strict=False)
+            signs = {directions[arg] * slope for arg, slope in slopes if arg in directions}
+            directions[node] = signs.pop() if len(signs) == 1 else 0
+    return directions[root]
+
+
+def _slopes(node: Node) -> list[int]:
+    """The sign of the derivative by each argument, among the primitives that round monotonically."""
+    signs = [int(math.copysign(1, arg.literal)) if arg.literal else 0 for arg in node.args]
+    table = {"sub": [1, -1], "neg": [-1], "mul": signs[::-1], "div": [signs[-1], 0], "where": [0, 1, 1]}
+    return [1, 1] if node.op in ("add", "sqrt", "larger", "smaller") else table.get(node.op, [0] * len(signs))
 
 
 def conjuncts(condition: Node) -> list[Node]:
@@ -89,14 +113,14 @@ def is_threshold(condition: Node) -> bool:
     return condition.op == "le" and condition.args[0].axes == PAIR and condition.args[1].axes != PAIR
 
 
-def decided(condition: Node, streamed: int, kernel: Kernel) -> Node:
+def decided(condition: Node, kernel: Kernel, bold: bool) -> Node:
     """`condition`, with each threshold settled by bounds where they suffice."""
     parts = []
     for part in conjuncts(condition):
-        if is_threshold(part) and (known := bounds(part.args[0], streamed, kernel)):
-            holds = known.high < known.within(part.args[1], kernel.format)
+        if is_threshold(part) and (known := bounds(part.args[0], kernel, bold)):
+            holds = known.high < known.below(part.args[1], kernel.format)
             fails = known.low > known.above(part.args[1], kernel.format)
-            part = apply("guarded", holds, ~(holds | fails), part, attribute=BY_PAIR)
+            part = apply("guarded", holds, ~(holds | fails), part, attribute=BOLD if bold else None)
         parts.append(part)
     return all_of(parts)
 

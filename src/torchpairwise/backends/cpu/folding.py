@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ...formula.graph import PAIR, Node, Space, apply, intern, where
-from . import bits
+from . import bits, shorts
 from .elementwise import maximum
 from .values import Value
 
@@ -43,12 +44,15 @@ _MAX = Folding(-math.inf, lambda total, term: apply("maximum", term, total), max
 _MAX_OF_MAGNITUDES = Folding(0, lambda total, term: apply("largest_magnitude", total, term), maximum)
 
 
-_TALLY = Folding(
-    0, lambda total, word: apply("add_bits", total, word), operator.add, bits.tallied, bits.LONGEST_RUN
-)
+_SUMS = {
+    "sum": SUM,
+    "tally": Folding(0, functools.partial(apply, "add_bits"), operator.add, bits.tallied, bits.LONGEST_RUN),
+    "short_sum": Folding(0, functools.partial(apply, "add_shorts"), operator.add, shorts.summed),
+}
+STAGED_FOLDS = {"max", *_SUMS}
 
 
 def folding(node: Node) -> Folding:
-    if node.op in ("sum", "tally"):
-        return SUM if node.op == "sum" else _TALLY
+    if node.op in _SUMS:
+        return _SUMS[node.op]
     return _MAX_OF_MAGNITUDES if node.args[0].op == "abs" else _MAX

@@ -45,6 +45,7 @@ class Variant:
     dtype: torch.dtype  # of the arithmetic and the results
     storage: tuple[torch.dtype, ...]  # of each operand
     short: tuple[tuple[int, int], ...] = ()  # the feature axes to unroll, with their lengths
+    bold: bool = False  # enough samples and features to repay the shortcuts
     dot_form: bool = False
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector
@@ -69,8 +70,8 @@ class Kernel:
         self.format = FORMATS[self.real]
         self.width = variant.target.vector_bytes // variant.dtype.itemsize
         # With every feature unrolled there is no register tile, and more vectors hide more latency.
-        is_unrolled = len(variant.short) == program.feature_count
-        self.parts = 1 if variant.narrow else 4 if is_unrolled else variant.target.registers // 8
+        self.is_unrolled = len(variant.short) == program.feature_count
+        self.parts = 1 if variant.narrow else 4 if self.is_unrolled else variant.target.registers // 8
         self.panel = self.width * self.parts
         self.slots: dict[str, int] = {}
         self.buffers: list[Buffer] = []
@@ -164,7 +165,7 @@ class Frame:
 
 def _widen_half(bits: Value) -> Value:
     target = bits.function.module.target
-    if target.has("f16c") or not target.triple.startswith("x86"):
+    if target.has("f16c") or not target.is_x86:
         return bits.view("half").to("float")
     # Without the instruction LLVM would call its runtime library, which need not be in the process.
     wide = bits.to("i32")

@@ -13,12 +13,15 @@ from typing import Protocol
 from ...formula.graph import COLUMN, PAIR, ROW, Node
 from .frame import LENGTH, Frame, Kernel
 from .sides import Panels, Samples, Uniforms, transposer
-from .tile import Tile, needed_in_tiles
+from .tile import DONE, GAVE_UP, Tile, needed_in_tiles
 from .values import Operand, Pointer, Value, blocks, intrinsic, larger, smaller
 
 # A task's panels should stay in the second-level cache.
 PANEL_BYTES = 400_000
 MOST_PANELS = 32
+# A panel tries bold tiles again at every multiple of this many blocks. Shares start at such blocks, so that
+# the division of the work does not decide which tiles are bold.
+CAUTION = 8
 
 
 class Consumer(Protocol):
@@ -30,6 +33,9 @@ class Consumer(Protocol):
     @property
     def roots(self) -> Sequence[Node]:
         """What it evaluates in tiles."""
+
+    def bolder(self, kernel: Kernel, streamed: int) -> Consumer | None:
+        """A consumer with the same state that takes shortcuts, and gives up on tiles where they fail."""
 
     def state_bytes(self, frame: Frame) -> Operand: ...
 
@@ -55,7 +61,8 @@ class Grid:
         self.laned = laned_axis(kernel.program.keep)
         self.streamed = PAIR - self.laned
         self._triangle = kernel.program.pairs != "grid"
-        self._hoisted = needed_in_tiles(consumer.roots, kernel)
+        bold = consumer.bolder(kernel, self.streamed) if kernel.variant.bold else None
+        self._hoisted = needed_in_tiles([*consumer.roots, *(bold.roots if bold else ())], kernel)
         self.transposer = transposer(kernel)
         self.uniforms = Uniforms(kernel, self._hoisted)
         laned, streamed = (
@@ -63,8 +70,13 @@ class Grid:
         )
         self.panels = Panels(kernel, self.laned, laned, self.uniforms.stored, self.transposer)
         self.stream = Samples(kernel, self.streamed, streamed, self.height, self.uniforms.stored)
-        self._tile = Tile(self)
-        consumer.consume(self._tile, self._state(self._tile.frame, self._tile.panel))
+        self._plain, self._bold = self._emit_tile(consumer), bold and self._emit_tile(bold)
+        self._cautious = kernel.reserve("i64", MOST_PANELS)
+
+    def _emit_tile(self, consumer: Consumer) -> Frame:
+        tile = Tile(self)
+        consumer.consume(tile, self._state(tile.frame, tile.panel))
+        return tile.frame
 
     def _state(self, frame: Frame, panel: Value) -> Pointer:
         return frame.pointer("state", "i8") + panel * frame["panel state"]
@@ -100,6 +112,10 @@ class Grid:
         first, end = (frame["all panels"] * (frame["group"] + n) // frame["groups"] for n in (0, 1))
         frame["first lane"], frame["task panels"] = first * self.kernel.panel, end - first
         low, high = (frame["all blocks"] * (frame["split"] + n) // frame["splits"] for n in (0, 1))
+        if self._bold:
+            low, high = (
+                smaller(blocks(bound, CAUTION) * CAUTION, frame["all blocks"]) for bound in (low, high)
+            )
         if self._triangle and self.laned == COLUMN:
             high = smaller(high, blocks(end * self.kernel.panel, self.height))
         elif self._triangle:
@@ -110,6 +126,7 @@ class Grid:
         frame["first block"], frame["task blocks"] = low, count
         for panel, _, _ in self._each_panel(frame):
             self.consumer.start(frame, self._state(frame, panel))
+            frame.buffer(self._cautious)[panel] = DONE
         with frame.function.when(count > 0):
             self.uniforms.fill(frame, frame[LENGTH[self.streamed]])
             for panel, first_lane, lanes in self._each_panel(frame):
@@ -131,8 +148,17 @@ class Grid:
             for panel, first_lane, lanes in self._each_panel(frame):
                 live = first < first_lane + lanes if self.laned == COLUMN else first_lane < first + count
                 with function.when(live if self._triangle else function.constant(1, "i1")):
-                    frame.call(self._tile.frame, panel, first_lane, lanes, first, count)
+                    self._run_tile(frame, frame["first block"] + step, panel, first_lane, lanes, first, count)
         return frame["task panels"] * (self.kernel.panel * self.height)
+
+    def _run_tile(self, frame: Frame, turn: Value, panel: Value, *place: Value) -> None:
+        function, cautious = frame.function, frame.buffer(self._cautious)
+        ending = function.variable(GAVE_UP)
+        if self._bold:
+            with function.when(cautious[panel].eq(DONE) | (turn & (CAUTION - 1)).eq(0)):
+                ending.value = cautious[panel] = frame.call(self._bold, panel, *place)
+        with function.when(ending.value.eq(GAVE_UP)):
+            frame.call(self._plain, panel, *place)
 
     def finish(self, frame: Frame) -> None:
         for panel, first_lane, lanes in self._each_panel(frame):

@@ -1,7 +1,6 @@
 """Graph rewrites that prepare a program for the CPU.
 
-They add two kinds of node. `guarded(fast, suspect, exact)` is `fast`, except where `suspect` holds.
-`centre(v)` is a typical value of `v` among the streamed samples.
+They add one kind of node: `guarded(fast, suspect, exact)` is `fast`, except where `suspect` holds.
 """
 
 from __future__ import annotations
@@ -20,7 +19,6 @@ from ...formula.graph import (
     constant,
     fold,
     intern,
-    rebuild,
     rewrite,
     walk,
     weighted_forms,
@@ -30,15 +28,18 @@ from ...formula.program import Output
 from .folding import folding
 from .vector_math import Format
 
-# The attribute of a guard says how its exact form may be computed.
-BY_PAIR, BY_PAIR_OR_TILE = "pair", "pair or tile"
-
-# The dot form stands where d² exceeds this share of |x|² + |y|², so cancellation triples its error at most.
-SAFE_SHARE = 0.25
+_DISCRETE = frozenset({"floor", "round", "lt", "le", "eq", "ne"})
 
 
 def lower(roots: Sequence[Node], form: Format) -> list[Node]:
     """Leave only what the emitters know, in its cheapest form."""
+    # A quotient that is compared or rounded must not move by the ULP that a reciprocal costs.
+    discrete = [node for node in walk(roots) if node.op in _DISCRETE and node.feature is not None]
+    divides_exactly = any(
+        node.op == "div"
+        for node in walk(discrete, lambda node: node.axes != PAIR or node.feature is None)
+        if node.axes == PAIR
+    )
 
     def rule(node: Node) -> Node | None:
         args = node.args
@@ -54,7 +55,7 @@ def lower(roots: Sequence[Node], form: Format) -> list[Node]:
             case "pow":
                 return _power(*args)
             case "div" if node.feature is not None and node.axes == PAIR and args[1].axes == UNIFORM:
-                return args[0] * (1 / args[1])
+                return None if divides_exactly else args[0] * (1 / args[1])
             case "exp" if node.axes == PAIR:
                 return _base_two(args[0])
         return None
@@ -92,11 +93,11 @@ def _guarded_norm(node: Node, form: Format) -> Node:
     term, weight, p = node.args
     total = fold("sum", weight * _power(abs(term), p), node.attribute)
     in_range = (total >= form.tiny / form.epsilon) & (total < math.inf)
-    counted = term if weight.literal else where(weight.ne(0), term, 0)
+    counted = term if weight.literal else where(weight.ne(0) | term.ne(term), term, 0)
     largest = fold("max", abs(counted), node.attribute)
     scale = where((largest > 0) & (largest < math.inf), largest, 1)
     rescaled = fold("sum", weight * _power(abs(counted) / scale, p), node.attribute)
-    return apply("guarded", _root(total, p), ~in_range, scale * _root(rescaled, p), attribute=BY_PAIR)
+    return apply("guarded", _root(total, p), ~in_range, scale * _root(rescaled, p))
 
 
 def _root(total: Node, p: Node) -> Node:
@@ -132,58 +133,3 @@ def unroll(outputs: Sequence[Output], lengths: dict[int, int]) -> list[list[Outp
         else [Output(root, feature)]
         for root, (_, feature) in zip(roots, outputs, strict=True)
     ]
-
-
-def squared_difference(node: Node) -> tuple[Node, Node, Node] | None:
-    """`(a, b, scale)` if `node` is `Σ (scale·(a - b))²` with a and b on opposite sides."""
-    if node.op != "sum" or node.axes != PAIR:
-        return None
-    for weight, square in weighted_forms(node.args[0]):
-        for scale, difference in weighted_forms(square.args[0]) if square.op == "square" else ():
-            sides = difference.args
-            if difference.op == "sub" and all(
-                side.axes != PAIR and side.feature is not None for side in sides
-            ):
-                # The root of a negative weight is NaN, which sends every pair to the direct form.
-                return (
-                    sides[0],
-                    sides[1],
-                    scale if weight.literal == 1 else scale * _root(weight, constant(2)),
-                )
-    return None
-
-
-def dot_parts(node: Node, streamed: int) -> tuple[Node, Node, Node] | None:
-    """The dot product and both squared lengths, of centred data."""
-    if (found := squared_difference(node)) is None:
-        return None
-    *sides, scale = found
-    sampled = next(side for side in sides if side.axes == streamed)
-    centre = intern("centre", (sampled,), None, Space(UNIFORM, sampled.feature))
-    a, b = ((side - centre) * scale for side in sides)
-    dot, length_a, length_b = (fold("sum", term, node.attribute) for term in (a * b, a * a, b * b))
-    return dot, length_a, length_b
-
-
-def substitute(roots: Sequence[Node], given: dict[Node, Node]) -> list[Node]:
-    """Like `rewrite`, but the exact branch of a guard stays as it is."""
-    done = dict(given)
-    for node in walk(roots, given.__contains__):
-        if node not in done:
-            args = [done[arg] for arg in node.args]
-            done[node] = rebuild(node, [*args[:2], node.args[2]] if node.op == "guarded" else args)
-    return [done[root] for root in roots]
-
-
-def with_dot_form(roots: Sequence[Node], streamed: int) -> list[Node]:
-    """Replace each `Σ w (a - b)²` by its guarded dot form."""
-    given = {}
-    for node in walk(roots):
-        if parts := dot_parts(node, streamed):
-            dot, length_a, length_b = parts
-            lengths = length_a + length_b
-            fast = apply("fma", dot, -2, lengths)
-            given[node] = apply(
-                "guarded", fast, ~(fast > lengths * SAFE_SHARE), node, attribute=BY_PAIR_OR_TILE
-            )
-    return substitute(roots, given)

@@ -27,7 +27,6 @@ class Marks:
         self._words, self._places = (tile.frame.buffer(kernel.reserve("i64", capacity)) for _ in range(2))
         self._count = function.variable(0)
         staged = function.allocate(self._word, kernel.panel)
-        real_lanes = ~(function.constant(-2) << (tile.lanes - 1))
         tile.require(roots)
         for top in function.range(0, tile.count, ROWS):
             words = function.variable(tile.filled(function.constant(0, self._word)))
@@ -36,15 +35,12 @@ class Marks:
                 words.value |= select(tile.filled(mark(row, evaluate)), bit.value, 0)
                 bit.value += bit.value
             staged.store(words.value)
-            lanes = function.variable(words.value.ne(0).bitmask() & real_lanes)
+            lanes = function.variable(words.value.ne(0).bitmask() & tile.real_lanes())
             with function.repeat(lambda lanes=lanes: lanes.value.ne(0)):  # type: ignore[misc]
                 lane, count = _lowest(lanes.value), self._count.value
                 self._words[count], self._places[count] = staged[lane].to("i64"), top << 8 | lane
                 self._count.value = count + 1
                 lanes.value &= lanes.value - 1
-
-    def clear(self) -> None:
-        self._count.value = self._function.constant(0)
 
     def total(self) -> Value:
         total = self._function.variable(0)

@@ -14,21 +14,23 @@ import torch
 
 from ...formula.graph import PAIR
 from ...formula.program import Output, Program, Sizes, parse
+from . import shorts
+from .candidates import Candidates
 from .collecting import Collecting
 from .driver import Scheme, emit_interface
 from .exponential import Exponential, weighted
-from .filters import decided
 from .frame import Kernel, Variant
 from .grid import Grid, laned_axis
 from .listed import Listed
-from .lowering import lower, unroll, with_dot_form
+from .lowering import lower, unroll
 from .selecting import Selecting
 from .storing import Storing
-from .summing import Summing
+from .summing import Counting, Summing
 from .target import Target
 
 LONGEST_UNROLLED = 4
-SHORTEST_DOT_FORM = 16
+# Bold tiles prepare each sample further, which takes this many features and samples to repay.
+SHORTEST_BOLD, FEWEST_BOLD = 16, 32
 # Up to here a sum of blocks is accurate enough in float32.
 LONGEST_SHALLOW = 2048
 
@@ -41,6 +43,10 @@ def variant_for(
         (sizes.rows, sizes.columns) if laned_axis(program.keep) == 1 else (sizes.columns, sizes.rows)
     )
     is_grid = program.pairs not in ("listed", "rows")
+    features = max(sizes.features, default=0)
+    is_bold = (
+        is_grid and SHORTEST_BOLD <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
+    )
     return Variant(
         target,
         dtype,
@@ -48,10 +54,9 @@ def variant_for(
         short=tuple(
             (axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= LONGEST_UNROLLED
         ),
-        dot_form=is_grid
-        and not target.subtracts_for_free
-        and max(sizes.features, default=0) >= SHORTEST_DOT_FORM,
-        deep=max(sizes.features, default=0) > LONGEST_SHALLOW,
+        bold=is_bold,
+        dot_form=is_bold and features >= target.shortest_dot_form,
+        deep=features > LONGEST_SHALLOW,
         narrow=is_grid and laned * dtype.itemsize <= target.vector_bytes,
         long=program.selects and streamed >= 2**32,
     )
@@ -65,17 +70,13 @@ def _scheme(kernel: Kernel) -> Scheme:
     if program.pairs in ("listed", "rows"):
         return Listed(kernel, results)
     roots = [output.node for outputs in results for output in outputs]
-    streamed = PAIR - laned_axis(program.keep)
     if reduction == "count":
-        return Grid(kernel, Summing([[Output(decided(roots[0], streamed, kernel))]]))
+        return Grid(kernel, Counting(kernel, roots[0]))
     if not program.is_differentiable:
-        return Grid(kernel, (Selecting if program.selects else Collecting)(kernel, *roots))
-    if kernel.variant.dot_form:
-        roots = with_dot_form(roots, streamed)
+        candidates = Candidates(kernel, roots[0], roots[1])
+        return Grid(kernel, Selecting(kernel, candidates) if program.selects else Collecting(candidates))
     if program.keep == PAIR:
         return Grid(kernel, Storing(roots))
-    nodes = iter(roots)
-    results = [[Output(next(nodes), feature) for _, feature in outputs] for outputs in results]
     return Grid(kernel, Exponential(results) if reduction == "exponential" else Summing(results))
 
 
@@ -135,16 +136,21 @@ _RUN = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, ctypes.c_int64, 
 _libraries = itertools.count()
 
 
+def link(ir: str, target: Target, *symbols: str) -> llvm.ResourceTracker:
+    """Compile and load. The result gives each symbol's address, and the code lives as long as it does."""
+    with _compiling:
+        library = llvm.JITLibraryBuilder().add_object_img(object_code(ir, target)).add_current_process()
+        for symbol in symbols:
+            library.export_symbol(symbol)
+        return library.link(_linker(), f"plan{next(_libraries)}")
+
+
 class Plan:
-    """A loaded plan. Its code lives as long as this object does."""
+    """A loaded plan."""
 
     def __init__(self, text: str, variant: Variant) -> None:
         ir, self.messages = emit(text, variant)
-        library = (
-            llvm.JITLibraryBuilder().add_object_img(object_code(ir, variant.target)).add_current_process()
-        )
-        library.export_symbol("plan_workspace").export_symbol("plan_run")
-        self._code = library.link(_linker(), f"plan{next(_libraries)}")
+        self._code = link(ir, variant.target, "plan_workspace", "plan_run")
         self.workspace_bytes = _WORKSPACE(self._code["plan_workspace"])
         self.run = _RUN(self._code["plan_run"])
 

@@ -100,7 +100,9 @@ class Pointwise:
             )
         return whole.value.to(self.kernel.real)
 
-    def along(self, nodes: Sequence[Node], feature: int) -> Iterator[tuple[list[Value], Value, Value | None]]:
+    def along(
+        self, nodes: Sequence[Node], feature: int | None
+    ) -> Iterator[tuple[list[Value], Value, Value | None]]:
         """Loop over the features, giving the vectors of `nodes`, their position and the mask of the tail."""
         self._prepare(nodes)
         for vectors, place, mask in self._vectors(

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import math
 
-from ...formula.graph import Node
 from .candidates import Candidates
 from .frame import Frame, Kernel
 from .tile import Tile
@@ -44,13 +43,15 @@ class Selecting:
 
     height, scrambled = 96, True
 
-    def __init__(self, kernel: Kernel, entry: Node, eligible: Node) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Kernel, candidates: Candidates, flush: Frame | None = None) -> None:
+        self._kernel, self._candidates, self.roots = kernel, candidates, candidates.roots
         self._largest = kernel.program.reduction == "largest"
         self._words = 2 if kernel.real == "double" or kernel.variant.long else 1
-        self._candidates = Candidates(kernel, entry, eligible, bounded=not self._largest)
-        self.roots = self._candidates.roots
-        self._flush = self._emit_flush()
+        self._flush = flush or self._emit_flush()
+
+    def bolder(self, kernel: Kernel, streamed: int) -> Selecting | None:
+        bold = self._candidates.bolder(kernel)
+        return bold and Selecting(kernel, bold, self._flush)
 
     def state_bytes(self, frame: Frame) -> Operand:
         bits = 64 - intrinsic("ctlz", larger(frame["k"], SHORTEST_LIST) - 1, flags="i1 true")
@@ -111,24 +112,20 @@ class Selecting:
                 self._store(self._keys(frame, state, lane), place, self._empty(frame))
 
     def consume(self, tile: Tile, state: Pointer) -> None:
-        bounds = tile.load(self._bounds(state))
+        frame = tile.frame
 
-        def may_enter(value: Value, lane: Value | None) -> Value:
-            bound = bounds if lane is None else self._bounds(state)[lane]
-            return ~(value < bound) if self._largest else ~(value > bound)
-
-        for row, lane, entry, eligible in self._candidates.each(tile, may_enter):
+        def offer(row: Value, lane: Value, entry: Value, eligible: Value) -> Value:
+            """A key that is too late stays in an uncounted place, where it can do no harm."""
             key = [select(eligible, word, EMPTY) for word in self._encode(entry, tile.first + row)]
-            self._offer(tile.frame, state, lane, key)
+            keys, waiting = self._keys(frame, state, lane), self._waiting(state)[lane]
+            self._store(keys, frame["list"] + waiting, key)
+            enters = _precedes(key, self._load(keys, frame["k"] - 1, 1))
+            self._waiting(state)[lane] = waiting = waiting + enters.to("i64")
+            with frame.function.when(waiting.eq(frame["list"]), rarely=True):
+                frame.call(self._flush, state, lane & -self._kernel.width)
+            return enters
 
-    def _offer(self, frame: Frame, state: Pointer, lane: Value, key: Key) -> None:
-        """A key that is too late stays in an uncounted place, where it can do no harm."""
-        keys, waiting = self._keys(frame, state, lane), self._waiting(state)[lane]
-        self._store(keys, frame["list"] + waiting, key)
-        waiting += _precedes(key, self._load(keys, frame["k"] - 1, 1)).to("i64")
-        self._waiting(state)[lane] = waiting
-        with frame.function.when(waiting.eq(frame["list"]), rarely=True):
-            frame.call(self._flush, state, lane & -self._kernel.width)
+        self._candidates.visit(tile, self._bounds(state), offer)
 
     def _emit_flush(self) -> Frame:
         """The routine `(state, first lane)` that merges the waiting keys of one vector into its best."""
@@ -162,10 +159,8 @@ class Selecting:
             self._store(waiting, mirrored, self._empty(frame))
         bitonic_merge(best, length >> 1, length >> 1)
 
-        bound, _ = self._decode(self._load(best, frame["k"] - 1, width))
-        if self._candidates.bounds:
-            bound = self._candidates.bounds.above(bound, kernel.format)
-        (self._bounds(state) + lane).store(bound)
+        worst, _ = self._decode(self._load(best, frame["k"] - 1, width))
+        (self._bounds(state) + lane).store(self._candidates.bound(worst))
         (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
         return frame
 

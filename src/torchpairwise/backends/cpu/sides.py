@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 
 from ...formula.graph import UNIFORM, Node, frontier
-from . import bits
+from . import bits, shorts
 from .frame import Buffer, Frame, Kernel
 from .pointwise import Pointwise, Stored
 from .values import Operand, Pointer, Value, blocks, larger, select, smaller
@@ -30,7 +30,9 @@ class Samples:
                 if node.feature is None:
                     self.at(frame, node, slot).store(sample.scalar(node))
                 elif node.op == "words":
-                    bits.pack(sample, node, self.at(frame, node, slot))
+                    (shorts if node.attribute == bits.SHORTS else bits).pack(
+                        sample, node, self.at(frame, node, slot)
+                    )
             for feature in range(kernel.program.feature_count):
                 featured = [node for node in nodes if node.feature == feature]
                 for vectors, place, _ in sample.along(featured, feature) if featured else ():

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...formula.graph import Node
-from .frame import Frame, condensed_start
+from .frame import Frame, Kernel, condensed_start
+from .splitting import with_split_forms
 from .tile import Tile
 from .values import Operand, Pointer, Value, blocks, larger, smaller
 
@@ -16,9 +17,13 @@ class Storing:
     def __init__(self, roots: Sequence[Node]) -> None:
         self.roots = roots
 
+    def bolder(self, kernel: Kernel, streamed: int) -> Storing | None:
+        roots = with_split_forms(self.roots, streamed, kernel)
+        return Storing(roots) if roots != list(self.roots) else None
+
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:
         # Each share packs its panels again, which a few blocks repay.
-        return smaller(blocks(8 * frame["threads"], groups), blocks_ // 4)
+        return smaller(blocks(8 * frame["threads"], groups), blocks_ // 8)
 
     def consume(self, tile: Tile, state: Pointer) -> None:
         frame, kernel = tile.frame, tile.kernel

@@ -5,13 +5,18 @@ Each tile sums in the arithmetic's type, and the tiles meet in float64 in an ord
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 
-from ...formula.graph import Node, frontier
+from ...formula.graph import Node
 from ...formula.program import Output
+from . import spreads
+from .filters import decided
 from .folding import SUM, TOTAL
-from .frame import LENGTH, Frame
+from .frame import LENGTH, Frame, Kernel
 from .grid import laned_axis
+from .splitting import with_split_forms
+from .spreads import Spread
 from .tile import Tile
 from .values import Operand, Pointer, Value, smaller
 
@@ -26,7 +31,19 @@ class Summing:
         """Each result is one output, or one for each component of an unrolled axis."""
         self._results = results
         self._outputs = [output for result in results for output in result]
-        self.roots = [output.node for output in self._outputs]
+        self._terms = [Spread(node) for node, _ in self._outputs]
+
+    @property
+    def roots(self) -> list[Node]:
+        return [root for term in self._terms for root in term.roots]
+
+    def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
+        bold = copy.copy(self)
+        nodes = with_split_forms([node for node, _ in self._outputs], streamed, kernel)
+        bold._terms = [
+            Spread(node) if node.feature is None else spreads.bolder(node, streamed, kernel) for node in nodes
+        ]
+        return bold if bold._terms != self._terms else None
 
     def _starts(self, frame: Frame) -> list[Operand]:
         """Where each output's totals begin in the state, in rows of a panel, and where the last ends."""
@@ -55,19 +72,32 @@ class Summing:
             ours.store(ours.load(frame.kernel.width) + theirs.load(frame.kernel.width))
 
     def consume(self, tile: Tile, state: Pointer) -> None:
-        homes = [state.cast("double") + start * tile.kernel.panel for start in self._starts(tile.frame)]
-        placed = list(zip(self._outputs, homes, strict=False))
-        steps = [(SUM.step(TOTAL, node), home) for (node, feature), home in placed if feature is None]
-        spreads = [(node, feature, home) for (node, feature), home in placed if feature is not None]
-        totals = [tile.function.variable(tile.filled(0)) for _ in steps]
-        scalars = [node for node, feature in self._outputs if feature is None]
-        for evaluate in tile.materialise([node for node, _, _ in spreads], along=scalars):
-            for (step, _), total in zip(steps, totals, strict=True):
-                total.value = evaluate.given({TOTAL: total.value}, step)
-        for (_, home), total in zip(steps, totals, strict=True):
-            tile.merge(SUM, home, total.value)
-        for node, feature, home in spreads:
-            _spread(tile, node, feature, home)
+        panel, features = tile.kernel.panel, [feature for _, feature in self._outputs]
+        homes = [state.cast("double") + start * panel for start in self._starts(tile.frame)]
+        placed = list(zip(self._terms, features, homes, strict=False))
+        scalars = [term.term for term, feature, _ in placed if feature is None]
+        scalars += [node for term in self._terms if term.is_bold for node in (term.weight, abs(term.weight))]
+        totals = {node: tile.function.variable(tile.filled(0)) for node in scalars}
+        featured = [term.term for term, feature, _ in placed if feature is not None]
+        for evaluate in tile.materialise(featured, along=scalars):
+            for node, total in totals.items():
+                total.value = evaluate.given({TOTAL: total.value}, SUM.step(TOTAL, node))
+        checked = {
+            term: spreads.checked_sums(
+                tile, term, feature, totals[term.weight].value, totals[abs(term.weight)].value
+            )
+            for term, feature, _ in placed
+            if term.is_bold and feature is not None
+        }
+        for term, feature, home in placed:
+            if feature is None:
+                tile.merge(SUM, home, totals[term.term].value)
+            elif term.is_bold:
+                for place in tile.function.range(0, tile.frame.features(feature) * panel, panel):
+                    tile.merge(SUM, home + place, tile.load(checked[term] + place))
+            else:
+                for place, partial in spreads.partial_sums(tile, term.term, feature):
+                    tile.merge(SUM, home + place * panel, partial)
 
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
         kernel, function = frame.kernel, frame.function
@@ -83,16 +113,11 @@ class Summing:
                     result[(first_lane + lane) * width + place] = total.to(element)
 
 
-def _spread(tile: Tile, term: Node, feature: int, home: Pointer) -> None:
-    sources = frontier([term], tile.is_source)
-    held = [node for node in sources if node.axes == tile.grid.laned and node.feature is not None]
-    if tile.kernel.variant.target.registers < 32 or len(held) > 1:
-        held = []
-    height = tile.register_rows(term, len(held))
-    for top in tile.function.range(0, tile.frame.features(feature), height):
-        places = [top + n for n in range(height)]
-        coordinates = [lambda row, place=place: (row, place) for place in places]
-        for place, partial in zip(
-            places, tile.contract(SUM, term, (0, tile.count), coordinates, held), strict=True
-        ):
-            tile.merge(SUM, home + place * tile.kernel.panel, partial)
+class Counting(Summing):
+    def __init__(self, kernel: Kernel, condition: Node, bold: bool = False) -> None:
+        super().__init__([[Output(decided(condition, kernel, bold))]])
+        self._condition = condition
+
+    def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
+        bold = Counting(kernel, self._condition, bold=True)
+        return bold if bold.roots != self.roots else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
@@ -20,9 +21,13 @@ class Target:
         return f"+{feature}" in self.features.split(",")
 
     @property
-    def subtracts_for_free(self) -> bool:
-        """Whether separate adders make `(a - b)²` as fast as `a·b`, which leaves the dot form no purpose."""
-        return self.cpu == "znver5"
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86")
+
+    @property
+    def shortest_dot_form(self) -> float:
+        """Separate adders make `(a - b)²` nearly as fast as `a·b`, or quite as fast."""
+        return {"znver3": 64, "znver4": 64, "znver5": math.inf}.get(self.cpu, 16)
 
 
 @functools.cache
@@ -52,7 +57,7 @@ PORTABLE = {
 def runnable(name: str) -> Target:
     """A portable instruction set, after checking that this processor has it."""
     wanted, here = PORTABLE[name], host()
-    same_family = wanted.triple.startswith("x86") == here.triple.startswith("x86")
+    same_family = wanted.is_x86 == here.is_x86
     if not same_family or not all(here.has(feature[1:]) for feature in wanted.features.split(",") if feature):
         raise ValueError(f"this processor ({here.cpu}) cannot run {name} code")
     return replace(wanted, triple=here.triple)

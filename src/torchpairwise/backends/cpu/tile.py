@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ...formula.graph import COLUMN, FOLDS, PAIR, ROW, UNIFORM, Node, frontier, walk
+from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, frontier, walk
 from .bits import on_words
 from .elementwise import Evaluator
-from .folding import TOTAL, Folding, folding
+from .folding import STAGED_FOLDS, TOTAL, Folding, folding
 from .frame import Kernel, condensed_start
-from .lowering import BY_PAIR_OR_TILE
 from .marks import Marks
 from .pointwise import Pointwise
+from .splitting import BOLD
 from .values import Operand, Pointer, Value, blocks, larger, smaller
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 def _has_stage(node: Node) -> bool:
-    return node.axes == PAIR and (node.op in FOLDS or node.op in ("guarded", "operand"))
+    return node.axes == PAIR and (node.op in STAGED_FOLDS or node.op in ("guarded", "operand"))
 
 
 def needed_in_tiles(roots: Sequence[Node], kernel: Kernel) -> list[Node]:
@@ -35,10 +35,13 @@ def needed_in_tiles(roots: Sequence[Node], kernel: Kernel) -> list[Node]:
 
     found: dict[Node, None] = {}
     for node in frontier(roots, ends):
-        inner = node.args[: 3 if node.attribute == BY_PAIR_OR_TILE else 2]
-        inner = inner if node.op == "guarded" else on_words(node, kernel).args
+        inner = node.args[:2] if node.op == "guarded" else on_words(node, kernel).args
         found.update(dict.fromkeys(needed_in_tiles(inner, kernel) if node.axes == PAIR else [node]))
     return list(found)
+
+
+# How a tile's routine ends. After the last two, the next few tiles of its panel are not bold.
+DONE, WASTEFUL, GAVE_UP = range(3)
 
 
 class Tile:
@@ -46,11 +49,26 @@ class Tile:
 
     def __init__(self, grid: Grid) -> None:
         self.grid, self.kernel = grid, grid.kernel
-        self.frame = self.kernel.routine("tile", "i64", "i64", "i64", "i64", "i64")
+        self.frame = self.kernel.routine("tile", "i64", "i64", "i64", "i64", "i64", result="i64")
         self.function = self.frame.function
+        self.function.returns(self.function.constant(DONE))
         self.panel, self.first_lane, self.lanes, self.first, self.count = self.frame.arguments
         self.buffers: dict[Node, Pointer] = {}
         self.given: dict[Node, Value] = {}  # what the consumer supplies, the same for every row
+
+    def give_up_if(self, condition: Value) -> None:
+        """Leave the tile to the plain routine. Nothing may have been added to a result yet."""
+        self.function.return_if(condition, self.function.constant(GAVE_UP))
+
+    def too_many(self, lone_pairs: Value) -> Value:
+        """Whether these would cost more than boldness saves. In sixteenths of a cycle, roughly: a lone pair
+        costs 600 + 4D, and a pair of a tile D."""
+        length = self.frame["features 0"]
+        return lone_pairs * (1200 + 8 * length) > self.count * self.kernel.panel * length
+
+    def real_lanes(self) -> Value:
+        """A bit for each lane that is not padding."""
+        return ~(self.function.constant(-2) << (self.lanes - 1))
 
     def reserve(self, element: str | None = None) -> Pointer:
         buffer = self.kernel.reserve(element or self.kernel.real, self.grid.height * self.kernel.panel)
@@ -91,7 +109,7 @@ class Tile:
         ahead = numbers + (self.first_lane - self.first - row).to(kernel.real)
         return ahead if grid.laned == COLUMN else -ahead
 
-    def _evaluator(self, row: Operand, place: Operand, known: dict[Node, Value]) -> Evaluator:
+    def evaluator(self, row: Operand, place: Operand, known: dict[Node, Value] | None = None) -> Evaluator:
         def source(node: Node) -> Value:
             return self._source(node, row, place)
 
@@ -105,7 +123,7 @@ class Tile:
         steady = [n for n in frontier(roots, self.is_source) if n.axes in (UNIFORM, self.grid.laned)]
         known = {node: self._source(node, 0, 0) for node in steady}
         for row in self.function.range(start, self.count if stop is None else stop):
-            yield row, self._evaluator(row, 0, known)
+            yield row, self.evaluator(row, 0, known)
 
     def require(self, roots: Sequence[Node]) -> None:
         """Emit the stages that `roots` wait for."""
@@ -137,7 +155,9 @@ class Tile:
     def register_rows(self, term: Node, held: int = 0) -> int:
         """How many rows of accumulators fit beside the term's temporaries and `held` rows of operands."""
         operations = sum(not self.is_source(node) for node in walk([term], self.is_source))
-        operations += 3 * term.op.startswith("words")
+        operations += 3 * term.op.startswith("words") + (
+            term.op == "abs" and self.kernel.variant.target.registers < 32
+        )
         rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (
             1 + held
         )
@@ -161,13 +181,10 @@ class Tile:
         for index in self.function.range(*span):
             # What the first and last accumulators read at one address, all of them do.
             first, last = coordinates[0](index), coordinates[-1](index)
-            shared = {
-                n: self._source(n, *first)
-                for n in sources
-                if self._address(n, *first) == self._address(n, *last)
-            }
+            same = [node for node in sources if self._address(node, *first) == self._address(node, *last)]
+            shared = {node: self._source(node, *first) for node in same}
             for total, at, known in zip(totals, coordinates, knowns, strict=True):
-                total.value = self._evaluator(*at(index), known | shared | {TOTAL: total.value})(step)
+                total.value = self.evaluator(*at(index), known | shared | {TOTAL: total.value})(step)
                 self.function.keep_order(total.value)
         return [fold.finish(total.value) for total in totals]
 
@@ -209,12 +226,8 @@ class Tile:
             return evaluate.truth(suspect)
 
         marks = Marks(self, [fast, suspect], mark)
-        if node.attribute == BY_PAIR_OR_TILE:
-            # In sixteenths of a cycle, roughly: a lone pair costs 400 + 2D, and a pair of a whole tile D.
-            length = self.frame[f"features {exact.attribute}"]
-            with self.function.when(marks.total() * (400 + 2 * length) > self.count * panel * length):
-                self._fold(exact, buffer)
-                marks.clear()
+        if node.attribute == BOLD:
+            self.give_up_if(self.too_many(marks.total()))
         for row, lane in marks.each():
             buffer[row * panel + lane] = self.pair(row, lane).scalar(exact)
 
