@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 
 from .. import backends
 from ..backends import Settings
-from ..formula.gradients import backward_steps, tangent_program, with_known_shift
+from ..formula.gradients import backward_steps, result_saves_work, tangent_program, with_known_shift
 from ..formula.graph import UNIFORM
 from ..formula.program import measure, parse, results
 
@@ -22,6 +22,9 @@ LIBRARY.define(
     tags=[torch.Tag.pt2_compliant_tag],
 )
 _operator = torch.ops.torchpairwise._evaluate.default
+
+# With fewer features, computing an entry again is faster than reading it.
+SHORTEST_KEPT = 16
 
 _Key = torch._C.DispatchKey
 
@@ -39,7 +42,7 @@ _PLAIN_TENSOR = _key_sets(_Key.CPU, _Key.AutocastCPU, optional=[_Key.ADInplaceOr
 _PLAIN_THREAD = _key_sets(_Key.BackendSelect, optional=[_Key.ADInplaceOrView])
 
 
-def _is_plain(tensors: Sequence[Tensor]) -> bool:
+def is_plain(tensors: Sequence[Tensor]) -> bool:
     """Whether the dispatcher would hand these straight to the CPU kernel, so that the hop can be saved."""
     for tensor in tensors:
         if torch._C._dispatch_keys(tensor).raw_repr() not in _PLAIN_TENSOR:
@@ -59,18 +62,44 @@ def evaluate(
     text: str, tensors: Sequence[Tensor], numbers: Sequence[float], settings: Settings
 ) -> list[Tensor]:
     """Run a program, differentiably and under any of PyTorch's transforms."""
-    if torch.compiler.is_dynamo_compiling() or not _is_plain(tensors):
+    if torch.compiler.is_dynamo_compiling() or not is_plain(tensors):
         return list(_operator(text, list(tensors), list(numbers), *settings))
     if is_differentiated(tensors):
         return list(_Evaluate.apply((text, numbers, settings), *tensors))
     return backends.run(text, tensors, numbers, settings)
 
 
+def _wanted(ctx: Any) -> tuple[int, ...]:
+    return tuple(index for index, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
+
+
+def _kept_result(ctx: Any, tensors: Sequence[Tensor], result: Tensor) -> list[Tensor]:
+    """Stored entries, if a first-order backward is faster for reading them.
+
+    The user may still change them in place: an empty witness shares their version counter, and backward then
+    computes them again.
+    """
+    if (
+        not is_plain(tensors)
+        or max(
+            x.shape[-1] if space.feature is not None else 0
+            for x, space in zip(tensors, parse(ctx.call[0]).operands, strict=True)
+        )
+        < SHORTEST_KEPT
+    ):
+        return []
+    if not result_saves_work(ctx.call[0], _wanted(ctx)):
+        return []
+    ctx.witness, ctx.version = result.detach(), result._version
+    ctx.witness.data = result.new_empty(0)
+    return [result.data]
+
+
 class _Evaluate(torch.autograd.Function):
     @staticmethod
     def forward(call: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
         text, numbers, settings = call
-        if _is_plain(tensors):
+        if is_plain(tensors):
             return tuple(backends.run(text, tensors, numbers, settings))
         with torch._C._AutoDispatchBelowAutograd():
             return tuple(_operator(text, list(tensors), list(numbers), *settings))
@@ -83,18 +112,22 @@ class _Evaluate(torch.autograd.Function):
         if program.reduction == "exponential":
             text, tensors, ctx.constants = with_known_shift(text), [*tensors, output[0]], 1
         ctx.call = text, *rest
-        ctx.save_for_backward(*tensors)
+        ctx.save_for_backward(*tensors, *_kept_result(ctx, tensors, output[0]))
         ctx.save_for_forward(*tensors)
         ctx.mark_non_differentiable(*output[: ctx.constants])
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
         text, numbers, settings = ctx.call
-        operands, spaces = ctx.saved_tensors, parse(text).operands
-        wanted = tuple(index for index, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
-        tensors = [*operands, *incoming[ctx.constants :]]
+        saved, spaces, wanted = ctx.saved_tensors, parse(text).operands, _wanted(ctx)
+        operands, result = saved[: len(spaces)], saved[len(spaces) :]
+        if result and (
+            torch.is_grad_enabled() or ctx.witness._version != ctx.version or forward_ad._current_level >= 0
+        ):
+            result = ()
+        tensors = [*operands, *incoming[ctx.constants :], *result]
         gradients: dict[int, Tensor] = {}
-        for step in backward_steps(text, wanted):
+        for step in backward_steps(text, wanted, bool(result)):
             outputs = evaluate(step.program, [tensors[place] for place in step.inputs], numbers, settings)
             tensors += outputs
             for index, part in zip(step.targets, outputs, strict=True):
@@ -146,6 +179,16 @@ def _compute(text: str, tensors: list[Tensor], numbers: list[float], *settings: 
     return backends.run(text, tensors, numbers, Settings(*settings))
 
 
+def _batched(text: str, tensors: list[Tensor], numbers: list[float], *settings: Any) -> list[Tensor]:
+    """The older vmap, behind `is_grads_batched` and `jacobian(vectorize=True)`."""
+    level = torch._C._vmapmode_increment_nesting() - 1
+    torch._C._vmapmode_decrement_nesting()
+    plain = [torch._remove_batch_dim(tensor, level, 1, 0) for tensor in tensors]
+    call = text, tuple(numbers), Settings(*settings)
+    outputs, _ = _Evaluate.vmap(None, (0,) * (1 + len(plain)), call, *plain)
+    return [torch._add_batch_dim(output, 0, level) for output in outputs]
+
+
 def _fake(
     text: str, tensors: list[Tensor], _: list[float], dtype: torch.dtype, k: int, *__: Any
 ) -> list[Tensor]:
@@ -157,5 +200,6 @@ def _fake(
 
 LIBRARY.impl("_evaluate", _apply, "Autograd")
 LIBRARY.impl("_evaluate", _apply, "FuncTorchDynamicLayerFrontMode")
+LIBRARY.impl("_evaluate", _batched, "Batched")
 LIBRARY.impl("_evaluate", _compute, "CompositeExplicitAutograd")
 LIBRARY.impl("_evaluate", _fake, "Meta")

@@ -51,11 +51,12 @@ def with_known_shift(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=512)
-def backward_steps(text: str, wanted: tuple[int, ...]) -> tuple[Step, ...]:
+def backward_steps(text: str, wanted: tuple[int, ...], result_known: bool = False) -> tuple[Step, ...]:
     """The steps that give the gradients of the `wanted` operands.
 
     Work over pairs stops at the values that depend on one side only, such as a normalised row. A second
-    program, over that side alone, carries their gradients on to the operands.
+    program, over that side alone, carries their gradients on to the operands. With `result_known`, the
+    entries that the program stored follow their gradient in the list, and are not computed again.
     """
     program = parse(text)
     incoming = [Space(program.keep, output.feature) for output in program.outputs]
@@ -68,6 +69,10 @@ def backward_steps(text: str, wanted: tuple[int, ...]) -> tuple[Step, ...]:
     cuts = _cuts(program, active)
     adjoints = _adjoints(seeds, active, cuts.__contains__)
 
+    if result_known:
+        known = {program.roots[0]: operand(len(spaces), Space(PAIR))}
+        adjoints = dict(zip(adjoints, rewrite(adjoints.values(), given=known), strict=True))
+        spaces.append(Space(PAIR))
     over_pairs = replace(program, operands=tuple(spaces))
     if program.pairs == "symmetric":
         over_pairs = replace(over_pairs, pairs="grid")
@@ -95,6 +100,22 @@ def backward_steps(text: str, wanted: tuple[int, ...]) -> tuple[Step, ...]:
             steps.append(_side_step(program, spaces, keep, carried, active))
             spaces += [Space(PAIR)] * len(steps[-1].targets)
     return tuple(step for step in steps if step.targets)
+
+
+@functools.lru_cache(maxsize=512)
+def result_saves_work(text: str, wanted: tuple[int, ...]) -> bool:
+    """Whether backward has fewer folds over pairs to compute if it is given the stored entries."""
+    program = parse(text)
+    if program.keep != PAIR or [output.feature for output in program.outputs] != [None]:
+        return False
+
+    def folds(result_known: bool) -> int:
+        steps = backward_steps(text, wanted, result_known)
+        return sum(
+            n.op in FOLDS and n.axes == PAIR for step in steps for n in walk(parse(step.program).roots)
+        )
+
+    return program.roots[0].axes == PAIR and folds(True) < folds(False)
 
 
 def _side_step(

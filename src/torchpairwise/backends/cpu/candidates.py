@@ -8,9 +8,9 @@ from ...formula.graph import Node, offset
 from .elementwise import Evaluator
 from .filters import bounds, split_threshold
 from .frame import Kernel
-from .marks import Marks
+from .marks import LONGEST_RUN, SHORTEST_RUN, Marks
 from .tile import WASTEFUL, Tile
-from .values import Pointer, Value
+from .values import Pointer, Value, select
 
 # Takes the row, the lane, the entry and whether it is eligible, and tells whether the pair was of use.
 Offer = Callable[[Value, Value, Value, Value], Value]
@@ -52,7 +52,9 @@ class Candidates:
         tile.require(self.roots)
         is_buffered = self._filtered in tile.buffers
         values = tile.buffers[self._filtered] if is_buffered else tile.reserve()
-        at_start = bounds and tile.load(bounds)
+        at_start = tile.load(bounds) if bounds else None
+        # Until there are bounds every pair is marked, and the lanes should take turns to set theirs together.
+        run = select(bounds[0].ne(bounds[0]), SHORTEST_RUN, LONGEST_RUN) if bounds else LONGEST_RUN
 
         def mark(row: Value, evaluate: Evaluator) -> Value:
             value = tile.filled(evaluate(self._filtered))
@@ -64,7 +66,7 @@ class Candidates:
             return marked
 
         wasted = function.variable(0)
-        for row, lane in Marks(tile, self.roots, mark).each():
+        for row, lane in Marks(tile, self.roots, mark, run).each():
             value = values[row * panel + lane]
             with function.when(
                 self._may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")

@@ -19,7 +19,7 @@ class Collecting:
 
     def bolder(self, kernel: Kernel, streamed: int) -> Collecting | None:
         bold = self._candidates.bolder(kernel)
-        return bold and Collecting(bold)
+        return Collecting(bold) if bold else None
 
     def state_bytes(self, frame: Frame) -> Operand:
         return 8 * frame.kernel.panel

@@ -97,7 +97,7 @@ def _prepare(
 
 
 @functools.cache
-def _parallel_for() -> int | None:
+def parallel_for() -> int | None:
     """PyTorch's own thread pool, through its stable C interface."""
     name = {"win32": "torch_cpu.dll", "darwin": "libtorch_cpu.dylib"}.get(sys.platform, "libtorch_cpu.so")
     library = ctypes.CDLL(str(Path(torch.__file__).parent / "lib" / name))
@@ -144,7 +144,7 @@ def run(
             _ask_for_huge_pages(output)
     workspace = torch.empty(launch.workspace_bytes, dtype=torch.uint8, device=_CPU)
     data = launch.pack_data(*[tensor.data_ptr() for tensor in (*tensors, *outputs)])
-    arguments = (launch.sizes, data, launch.pack_numbers(*numbers), workspace.data_ptr(), _parallel_for())
+    arguments = (launch.sizes, data, launch.pack_numbers(*numbers), workspace.data_ptr(), parallel_for())
 
     budget, started = FIRST_BUDGET, time.perf_counter()
     status = launch.plan.run(*arguments, budget, 0)

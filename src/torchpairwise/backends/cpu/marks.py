@@ -7,31 +7,37 @@ from typing import TYPE_CHECKING
 
 from ...formula.graph import Node
 from .elementwise import Evaluator
-from .values import Value, intrinsic, select, smaller
+from .values import Operand, Value, intrinsic, select, smaller
 
 if TYPE_CHECKING:
     from .tile import Tile
 
-# Each lane gathers the marks of this many rows in one word.
-ROWS = 24
+# Each lane gathers the marks of a run of rows in one word.
+SHORTEST_RUN, LONGEST_RUN = 2, 24
 
 
 class Marks:
     """Marking takes two vector instructions, and neither it nor visiting takes a branch per pair."""
 
-    def __init__(self, tile: Tile, roots: Sequence[Node], mark: Callable[[Value, Evaluator], Value]) -> None:
+    def __init__(
+        self,
+        tile: Tile,
+        roots: Sequence[Node],
+        mark: Callable[[Value, Evaluator], Value],
+        run: Operand = LONGEST_RUN,
+    ) -> None:
         """Loop over the tile's rows. `mark` gives the marked lanes of one, and may evaluate `roots`."""
         function, kernel = tile.function, tile.kernel
         self._function, self._word = function, f"i{8 * kernel.variant.dtype.itemsize}"
-        capacity = -(-tile.grid.height // ROWS) * kernel.panel + 1
+        capacity = tile.grid.height // SHORTEST_RUN * kernel.panel + 1
         self._words, self._places = (tile.frame.buffer(kernel.reserve("i64", capacity)) for _ in range(2))
         self._count = function.variable(0)
         staged = function.allocate(self._word, kernel.panel)
         tile.require(roots)
-        for top in function.range(0, tile.count, ROWS):
+        for top in function.range(0, tile.count, run):
             words = function.variable(tile.filled(function.constant(0, self._word)))
             bit = function.variable(function.constant(1, self._word).broadcast(kernel.width))
-            for row, evaluate in tile.rows(roots, top, smaller(top + ROWS, tile.count)):
+            for row, evaluate in tile.rows(roots, top, smaller(top + run, tile.count)):
                 words.value |= select(tile.filled(mark(row, evaluate)), bit.value, 0)
                 bit.value += bit.value
             staged.store(words.value)
@@ -49,7 +55,7 @@ class Marks:
         return total.value
 
     def each(self) -> Iterator[tuple[Value, Value]]:
-        """Loop over the row and lane of each mark. A lane's rows come in order."""
+        """Loop over the row and lane of each mark. They come run by run, then lane by lane."""
         place, bits = self._function.variable(0), self._function.variable(self._words[0])
         with self._function.repeat(lambda: place.value < self._count.value):
             top_and_lane = self._places[place.value]

@@ -51,7 +51,7 @@ class Selecting:
 
     def bolder(self, kernel: Kernel, streamed: int) -> Selecting | None:
         bold = self._candidates.bolder(kernel)
-        return bold and Selecting(kernel, bold, self._flush)
+        return Selecting(kernel, bold, self._flush) if bold else None
 
     def state_bytes(self, frame: Frame) -> Operand:
         bits = 64 - intrinsic("ctlz", larger(frame["k"], SHORTEST_LIST) - 1, flags="i1 true")

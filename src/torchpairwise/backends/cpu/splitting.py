@@ -88,8 +88,9 @@ def _split(node: Node, streamed: int, kernel: Kernel) -> tuple[Node, Node] | Non
         fast = apply("fma", fold("sum", sides[0] * sides[1], axis), -2, a + b)
     elif sides := differenced(node, "abs", streamed):
         a, b = (moderate(fold("sum", abs(side), axis), form) for side in sides)
+        # Doubling each term moves the additions to the multipliers, which `max` may leave idle.
         totals = fold("sum", sides[0], axis) + fold("sum", sides[1], axis)
-        fast = apply("fma", fold("sum", apply("larger", *sides), axis), 2, -totals)
+        fast = fold("sum", apply("larger", *sides) * 2, axis) - totals
     else:
         return None
     # Cancellation magnifies the rounding of a block by up to 2/share - 1, and longer blocks round more.

@@ -42,6 +42,7 @@ class Storing:
             entries = [tile.filled(evaluate(root)) for root in self.roots]
             for result, entry in zip(results, entries, strict=True):
                 _store_between(result + (start + tile.first_lane), entry, low, tile.lanes)
+                tile.prefetch(result + (start + tile.first_lane + kernel.panel), kernel.panel)
             for copy, entry in zip(copies, entries, strict=False):
                 (copy + row * kernel.panel).store(entry)
         for result, copy in zip(results, copies, strict=False):
@@ -83,4 +84,5 @@ def _mirror(tile: Tile, entries: Pointer, result: Pointer) -> None:
         index = tile.first_lane + lane
         line = (turned + lane * height).load(kernel.width, height // kernel.width)
         count = smaller(index - tile.first, tile.count)
+        tile.prefetch(result + ((index + kernel.panel) * frame["columns"] + tile.first), height)
         _store_between(result + (index * frame["columns"] + tile.first), line, function.constant(0), count)

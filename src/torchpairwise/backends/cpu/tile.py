@@ -13,11 +13,11 @@ from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, frontier, walk
 from .bits import on_words
 from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
-from .frame import Kernel, condensed_start
+from .frame import CACHE_LINE, Kernel, condensed_start
 from .marks import Marks
 from .pointwise import Pointwise
 from .splitting import BOLD
-from .values import Operand, Pointer, Value, blocks, larger, smaller
+from .values import BITS, Operand, Pointer, Value, blocks, larger, smaller
 
 if TYPE_CHECKING:
     from .grid import Grid
@@ -76,6 +76,11 @@ class Tile:
 
     def load(self, address: Pointer) -> Value:
         return address.load(self.kernel.width, self.kernel.parts)
+
+    def prefetch(self, address: Pointer, count: int) -> None:
+        """Ask for what the next tile will touch: its lines are too far apart for the processor to guess."""
+        for place in range(0, count, 8 * CACHE_LINE // BITS[address.element]):
+            (address + place).prefetch()
 
     def filled(self, value: Operand) -> Value:
         value = value if isinstance(value, Value) else self.function.constant(value, self.kernel.real)
@@ -154,10 +159,10 @@ class Tile:
 
     def register_rows(self, term: Node, held: int = 0) -> int:
         """How many rows of accumulators fit beside the term's temporaries and `held` rows of operands."""
-        operations = sum(not self.is_source(node) for node in walk([term], self.is_source))
-        operations += 3 * term.op.startswith("words") + (
-            term.op == "abs" and self.kernel.variant.target.registers < 32
-        )
+        inner = [node for node in walk([term], self.is_source) if not self.is_source(node)]
+        needs_constant = any(node.op == "abs" or any(arg.literal for arg in node.args) for node in inner)
+        operations = len(inner) + 3 * term.op.startswith("words")
+        operations += needs_constant and self.kernel.variant.target.registers < 32
         rows = (6 if operations <= 2 else 4 if operations <= 4 else 2 if operations <= 12 else 1) // (
             1 + held
         )
@@ -245,6 +250,9 @@ class Tile:
             else:
                 stride, low = strides[axis], function.constant(0)
                 source = frame.operand(index) + (fixed * strides[PAIR - axis] + first * stride)
+            if not condensed or axis == grid.laned:
+                following = source + kernel.panel * (stride if condensed else strides[grid.laned])
+                self.prefetch(following, kernel.panel if axis == grid.laned else grid.height)
             for place in function.range(0, count, kernel.width):
                 whole = (low <= place) & (place + kernel.width <= count)
                 for vectors in function.either(whole & stride.below(2)):

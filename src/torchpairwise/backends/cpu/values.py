@@ -286,8 +286,9 @@ class Pointer:
                 text = self.function.calling("void", f"llvm.masked.store.{value.type.suffix}.p0", args)
             self.function.statement(text)
 
-    def prefetch(self, write: bool = False) -> None:
-        args = [str(self.address), f"i32 {int(write)}", "i32 3", "i32 1"]
+    def prefetch(self) -> None:
+        """Into the second-level cache. Any address will do: this never faults."""
+        args = [str(self.address), "i32 0", "i32 2", "i32 1"]
         self.function.statement(self.function.calling("void", "llvm.prefetch.p0", args))
 
     def increment(self) -> Value:
