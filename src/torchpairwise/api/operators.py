@@ -12,27 +12,36 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..catalog import METRICS
-from ..catalog.entry import Metric, Parameter
+from ..catalog import FUNCTIONS
+from ..catalog.bits import PackedBits
+from ..catalog.entry import Entry, Parameter
 from ..dispatch import LIBRARY
-from ..streaming.inputs import as_tensor
-from .binding import bind, plain_value
+from .arguments import PLAIN_KINDS, TENSOR_KINDS, as_samples, plain_value
+from .binding import BINDERS, bind
+
+_SCHEMA_TYPES = {"weights": "Tensor", "matrix": "Tensor", "integer": "int", "flag": "bool"}
+
+
+def define(overload: str, signature: str, body: Callable[..., Any]) -> None:
+    LIBRARY.define(f"{overload}({signature}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
+    # The second key keeps torch.func from unwrapping the tensors before the body has seen them.
+    for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
+        LIBRARY.impl(overload, body, key)
 
 
 def _declaration(parameter: Parameter) -> str:
-    if parameter.kind == "weights":
-        return f"Tensor? {parameter.name}=None"
-    return f"float{'?' * (parameter.default is None)} {parameter.name}={parameter.default}"
+    optional = "?" * (parameter.default is None)
+    return f"{_SCHEMA_TYPES.get(parameter.kind, 'float')}{optional} {parameter.name}={parameter.default}"
 
 
 def _has_twin(parameter: Parameter) -> bool:
-    return parameter.kind in ("real", "scale")
+    return parameter.kind not in PLAIN_KINDS and parameter.kind not in TENSOR_KINDS
 
 
-def _body(metric: Metric, declared: Sequence[Parameter]) -> Callable[..., Tensor]:
-    defaults = [parameter.default for parameter in metric.parameters]
-    places = [metric.parameters.index(parameter) for parameter in declared]
-    twins = {f"{parameter.name}_tensor": place for place, parameter in enumerate(metric.parameters)}
+def _body(entry: Entry, declared: Sequence[Parameter]) -> Callable[..., Tensor]:
+    binder, defaults = BINDERS[type(entry)], [parameter.default for parameter in entry.parameters]
+    places = [entry.parameters.index(parameter) for parameter in declared]
+    twins = {f"{parameter.name}_tensor": place for place, parameter in enumerate(entry.parameters)}
 
     def body(x1: Tensor, x2: Tensor | None = None, *given: Any, **tensors: Tensor | None) -> Tensor:
         values = defaults.copy()
@@ -42,47 +51,47 @@ def _body(metric: Metric, declared: Sequence[Parameter]) -> Callable[..., Tensor
         for name, tensor in tensors.items():
             if tensor is not None:
                 values[twins[name]] = tensor
-        return bind(metric, x1, x2, values).stored()
+        return binder(entry, x1, x2, values).stored()
 
     return body
 
 
-def _register(name: str, metric: Metric) -> None:
+def _register(name: str, entry: Entry) -> None:
     twins = [
-        f"Tensor? {parameter.name}_tensor=None" for parameter in metric.parameters if _has_twin(parameter)
+        f"Tensor? {parameter.name}_tensor=None" for parameter in entry.parameters if _has_twin(parameter)
     ]
-    usual = [parameter for parameter in metric.parameters if not parameter.extended]
-    overloads = [(name, usual, [])]
-    if twins or len(usual) < len(metric.parameters):
-        overloads.append((f"{name}.extended", list(metric.parameters), ["*", *twins] if twins else []))
+    usual = [parameter for parameter in entry.parameters if not parameter.extended]
+    overloads: list[tuple[str, list[Parameter], list[str]]] = [(name, usual, [])]
+    if twins or len(usual) < len(entry.parameters):
+        overloads.append((f"{name}.extended", list(entry.parameters), ["*", *twins] if twins else []))
     for overload, declared, keywords in overloads:
         signature = ", ".join(["Tensor x1", "Tensor? x2=None", *map(_declaration, declared), *keywords])
-        LIBRARY.define(f"{overload}({signature}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
-        # The second key keeps torch.func from unwrapping the tensors before the body has seen them.
-        for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
-            LIBRARY.impl(overload, _body(metric, declared), key)
+        define(overload, signature, _body(entry, declared))
 
 
-_NAMED = METRICS | {f"{alias}_distances": metric for metric in METRICS.values() for alias in metric.aliases}
-for _name, _metric in _NAMED.items():
-    _register(_name, _metric)
-_OPERATORS = {name: getattr(torch.ops.torchpairwise, name) for name in _NAMED}
+for _name, _entry in FUNCTIONS.items():
+    _register(_name, _entry)
 
 
 def call(name: str, x1: Any, x2: Any, *given: Any) -> Tensor:
-    """Call the operator `name`, with a value for each of its metric's parameters."""
-    is_self = x2 is None or x2 is x1
-    x1, x2 = as_tensor(x1, "x1"), None if is_self else as_tensor(x2, "x2")
+    """Call the operator `name`, with a value for each of its entry's parameters."""
+    entry, (x1, x2) = FUNCTIONS[name], as_samples(x1, x2)
+    if type(x1) is PackedBits or type(x2) is PackedBits:
+        return bind(entry, x1, x2, list(map(plain_value, entry.parameters, given))).stored()
     usual, every, twins, extended = [], [], {}, False
-    for parameter, value in zip(_NAMED[name].parameters, given, strict=True):
+    for parameter, value in zip(entry.parameters, given, strict=True):
         value = plain_value(parameter, value)
-        if _has_twin(parameter) and isinstance(value, Tensor):
+        if isinstance(value, Tensor) and _has_twin(parameter):
             twins[f"{parameter.name}_tensor"], value = value, parameter.default
         every.append(value)
         if not parameter.extended:
             usual.append(value)
         elif value is not None:
             extended = True
-    if extended or twins:
-        return _OPERATORS[name].extended(x1, x2, *every, **twins)  # type: ignore[no-any-return]
-    return _OPERATORS[name].default(x1, x2, *usual)  # type: ignore[no-any-return]
+    overloads = getattr(torch.ops.torchpairwise, name)
+    result: Tensor = (
+        overloads.extended(x1, x2, *every, **twins)
+        if extended or twins
+        else overloads.default(x1, x2, *usual)
+    )
+    return result

@@ -1,8 +1,14 @@
-"""The metrics, a file for each family."""
+"""The metrics, a file for each family. Importing a file enters its formulas in `ENTRIES`."""
 
-from . import kernels, vector
-from .entry import Metric
+from . import boolean, divergences, histogram, kernels, vector  # noqa: F401
+from .entry import ENTRIES, Entry
 
-METRICS: dict[str, Metric] = {
-    metric.name: metric for family in (vector, kernels) for metric in family.ENTRIES
+# Every named function and operator.
+FUNCTIONS: dict[str, Entry] = ENTRIES | {
+    f"{alias}_distances": entry
+    for entry in ENTRIES.values()
+    for alias in entry.aliases
+    if entry.role == "distance"
 }
+
+__all__ = ["ENTRIES", "FUNCTIONS"]
