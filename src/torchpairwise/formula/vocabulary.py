@@ -17,7 +17,7 @@ from .tracer import VOCABULARY, Symbol, UntraceableError, primitive
 
 # Primitives under their own names, and under PyTorch's other names for them.
 _ELEMENTWISE = (
-    "add sub mul div neg abs sign square sqrt exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
+    "sub div neg abs sign square sqrt exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
     "maximum minimum lt le eq ne detach"
 ).split()
 _ALIASES = {
@@ -25,7 +25,6 @@ _ALIASES = {
     "multiply": "mul",
     "divide": "div",
     "true_divide": "div",
-    "truediv": "div",
     "negative": "neg",
     "absolute": "abs",
     "sgn": "sign",
@@ -40,8 +39,6 @@ _ALIASES = {
     "inner": "dot",
     "vecdot": "dot",
     "vector_norm": "norm",
-    "and": "logical_and",
-    "or": "logical_or",
 }
 
 
@@ -65,6 +62,33 @@ def weighted_norm(term: Symbol, weight: Any, p: Any) -> Symbol:
 def common_bits(x: Symbol, y: Symbol) -> Symbol:
     """How many bits are set in both samples, which must be uint8 operands as they came."""
     return _sum(primitive("common_bits", x, y))
+
+
+def _arithmetic(op: str, on_truths: str) -> Callable[[Any, Any], Symbol]:
+    """In PyTorch, the sum or product of two truth values is a truth value."""
+
+    def apply(a: Any, b: Any) -> Symbol:
+        both = isinstance(a, Symbol) and isinstance(b, Symbol) and a.is_truth and b.is_truth
+        return primitive(on_truths if both and a.tape.features else op, a, b)
+
+    return apply
+
+
+def _truth(x: Any) -> Any:
+    """An argument of `&`, `|`, `^` or `~`. On integers these would work bit by bit."""
+    if not isinstance(x, Symbol):
+        if x not in (0, 1):
+            raise UntraceableError(f"it combines bits with {x!r}")
+        return x
+    if x.is_truth or not x.tape.features:
+        return x
+    if x.tape.lines[x.line][0] != "operand":
+        raise UntraceableError("it applies &, |, ^ or ~ to a value that is not the result of a comparison")
+    return require(x, (x == 0) | (x == 1), "&, |, ^ and ~ need truth values; compare first, as in x != 0")
+
+
+def _bitwise(logical: str) -> Callable[..., Symbol]:
+    return lambda *values: VOCABULARY[logical](*[_truth(value) for value in values])
 
 
 def _fold(function: Callable[..., Symbol]) -> Callable[..., Symbol]:
@@ -92,8 +116,11 @@ def _mean(x: Symbol) -> Symbol:
     return _sum(x) / x.tape.record("size", 0, (), False)
 
 
-def _var(x: Symbol, *, correction: float = 1, unbiased: bool = True) -> Symbol:
-    return _sum((x - _mean(x)).square()) / (x.tape.record("size", 0, (), False) - correction * unbiased)
+def _var(x: Symbol, dim: Any = None, unbiased: bool = True, *, correction: float = 1, **rest: Any) -> Symbol:
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    freedom = _clamp(x.tape.record("size", 0, (), False) - correction * unbiased, 0)
+    return _fold(_sum)((x - _mean(x)).square(), dim, **rest) / freedom
 
 
 def _logsumexp(x: Symbol) -> Symbol:
@@ -109,10 +136,10 @@ def _softmax(x: Symbol, dim: int = -1, _stacklevel: int = 3, dtype: None = None)
 
 def _norm(x: Symbol, p: Any = 2, dim: Any = None, keepdim: bool = False, **others: Any) -> Symbol:
     p = others.pop("ord", p)
-    if any(value is not None for value in others.values()) or not (p in (None, "fro") or p >= 0):
+    p = 2 if p is None or (isinstance(p, str) and p == "fro") else p
+    if any(value is not None for value in others.values()) or not (isinstance(p, (int, float)) and p >= 0):
         raise UntraceableError("it takes a norm with options that have no compiled form")
     special = {0: lambda: _sum(x != 0), 1: lambda: _sum(abs(x)), math.inf: lambda: _amax(abs(x))}
-    p = 2 if p in (None, "fro") else p
     return _fold(lambda _: special[p]() if p in special else weighted_norm(x, 1, p))(x, dim)
 
 
@@ -139,13 +166,19 @@ def _clamp(x: Symbol, min: Any = None, max: Any = None) -> Symbol:
     return x if max is None else primitive("at_most", x, max)
 
 
+def _relu(x: Symbol, inplace: bool = False) -> Symbol:
+    if inplace:
+        raise UntraceableError("it works in place")
+    return _where(x <= 0, 0, x)
+
+
 def _getitem(x: Symbol, index: Any) -> Symbol:
     if isinstance(index, tuple) and len(index) == 2 and index[0] is Ellipsis:
         index = index[1]
     length = x.tape.features
     if not x.is_vector or type(index) is not int or (length and not -length <= index < length):
         raise UntraceableError(f"it indexes with {index!r}; only one feature at a time has a compiled form")
-    place = x.tape.constant(index % length if length else index)
+    place = x.tape.constant(index) + (x.tape.record("size", 0, (), False) if index < 0 else 0)
     return _sum(_where(x.tape.record("position", 0, (), True) == place, x, 0))
 
 
@@ -161,10 +194,15 @@ def _dot(x: Any, y: Any, dim: int = -1) -> Symbol:
     return _fold(_sum)(primitive("mul", x, y), dim)
 
 
-def _unchanged(x: Symbol, dtype: torch.dtype = torch.float32) -> Symbol:
+def _as_real(x: Symbol, dtype: torch.dtype = torch.float32) -> Symbol:
     if dtype not in (torch.float32, torch.float64):
         raise UntraceableError(f"it converts to {dtype}")
-    return x
+    return Symbol(x.tape, x.line, x.is_vector)
+
+
+def _xlogy(x: Any, y: Any) -> Symbol:
+    """Zero is special only where the logarithm is not finite, so that it has its derivative elsewhere."""
+    return _where((x == 0) & ((y <= 0) | (y == math.inf)), 0, x * y.log())
 
 
 def _cosine_of_sine(x: Symbol) -> Symbol:
@@ -174,18 +212,24 @@ def _cosine_of_sine(x: Symbol) -> Symbol:
 VOCABULARY.update({name: functools.partial(primitive, name) for name in _ELEMENTWISE})
 VOCABULARY.update(
     {
+        "add": _arithmetic("add", "or"),
+        "mul": _arithmetic("mul", "and"),
         "pow": _pow,
         "where": _where,
         "clamp": _clamp,
         "clamp_min": lambda x, min: _clamp(x, min),
         "clamp_max": lambda x, max: _clamp(x, None, max),
-        "relu": lambda x, inplace=False: _where(x <= 0, 0, x),
+        "relu": _relu,
         "gt": lambda a, b: primitive("lt", b, a),
         "ge": lambda a, b: primitive("le", b, a),
         "logical_and": lambda a, b: primitive("and", a, b),
         "logical_or": lambda a, b: primitive("or", a, b),
         "logical_xor": lambda a, b: primitive("ne", a != 0, b != 0),
         "logical_not": lambda a: primitive("not", a),
+        "and": _bitwise("logical_and"),
+        "or": _bitwise("logical_or"),
+        "xor": _bitwise("logical_xor"),
+        "invert": _bitwise("logical_not"),
         "isnan": lambda x: x != x,
         "isinf": lambda x: abs(x) == math.inf,
         "isfinite": lambda x: abs(x) < math.inf,
@@ -195,7 +239,7 @@ VOCABULARY.update(
         "exp2": lambda x: (x * math.log(2)).exp(),
         "log2": lambda x: x.log() / math.log(2),
         "log10": lambda x: x.log() / math.log(10),
-        "xlogy": lambda x, y: _where((x == 0) & (y == y), 0, x * y.log()),
+        "xlogy": _xlogy,
         "tan": lambda x: x.sin() / x.cos(),
         "atan": lambda x: primitive("atan2", x, 1),
         "asin": lambda x: primitive("atan2", x, _cosine_of_sine(x)),
@@ -203,9 +247,9 @@ VOCABULARY.update(
         "sinh": lambda x: (x.expm1() - (-x).expm1()) / 2,
         "cosh": lambda x: (x.exp() + (-x).exp()) / 2,
         "acosh": lambda x: ((x - 1) + (x - 1).sqrt() * (x + 1).sqrt()).log1p(),
-        "float": _unchanged,
-        "double": _unchanged,
-        "to": _unchanged,
+        "float": _as_real,
+        "double": _as_real,
+        "to": _as_real,
         "bool": lambda x: x != 0,
         "size": lambda x, dim=None: x.shape if dim is None else x.shape[dim],
         "numel": lambda x: x.shape[0] if x.is_vector else 1,
@@ -219,8 +263,8 @@ VOCABULARY.update(
         "any": _fold(lambda x: _sum(x != 0) > 0),
         "all": _fold(lambda x: _sum(x == 0) == 0),
         "count_nonzero": _fold(lambda x: _sum(x != 0)),
-        "var": _fold(_var),
-        "std": _fold(lambda x, **options: _var(x, **options).sqrt()),
+        "var": _var,
+        "std": lambda *args, **options: _var(*args, **options).sqrt(),
         "logsumexp": _fold(_logsumexp),
         "softmax": _softmax,
         "norm": _norm,
