@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -62,7 +63,7 @@ def backward_steps(text: str, wanted: tuple[int, ...], result_known: bool = Fals
     incoming = [Space(program.keep, output.feature) for output in program.outputs]
     spaces = [*program.operands, *incoming]
     seeds = [
-        (output, operand(len(program.operands) + place, incoming[place]))
+        (output, Product((operand(len(program.operands) + place, incoming[place]),)))
         for place, output in enumerate(program.outputs)
     ]
     active = _active(program.roots, wanted)
@@ -121,7 +122,12 @@ def result_saves_work(text: str, wanted: tuple[int, ...]) -> bool:
 def _side_step(
     program: Program, spaces: list[Space], side: int, carried: dict[Node, int], active: set[Node]
 ) -> Step:
-    seeds = [(Output(node, node.feature), operand(place, spaces[place])) for node, place in carried.items()]
+    seeds = []
+    for node, place in carried.items():
+        # The gates of the pairs have shrunk to a zero, which must still silence a value such as log(0).
+        gradient = operand(place, spaces[place])
+        matters = gradient.ne(0) | (abs(node) < math.inf)
+        seeds.append((Output(node, node.feature), Product((gradient,), (matters,))))
     adjoints = _adjoints(seeds, active, lambda node: node.op == "operand")
     inputs = [place for place, space in enumerate(program.operands) if space.axes in (side, UNIFORM)]
     inputs += carried.values()
@@ -165,7 +171,7 @@ def _cuts(program: Program, active: set[Node]) -> set[Node]:
 
 
 def _adjoints(
-    seeds: list[tuple[Output, Node]], active: set[Node], stop: Callable[[Node], bool]
+    seeds: list[tuple[Output, Product]], active: set[Node], stop: Callable[[Node], bool]
 ) -> dict[Node, Node]:
     """For each node where `stop` holds, the term whose sum over all pairs is its gradient."""
     pending: dict[Node, list[Product]] = defaultdict(list)
@@ -177,7 +183,7 @@ def _adjoints(
             pending[node].append(product)
 
     for output, gradient in seeds:
-        send(output.node, Product((gradient,)), output.feature)
+        send(output.node, gradient, output.feature)
     adjoints = {}
     for node in reversed(walk((output.node for output, _ in seeds), stop)):
         if node not in pending:
