@@ -171,10 +171,8 @@ def power(base: Value, exponent: Value) -> Value:
     size = select(exponent.eq(0) | abs(base).eq(1), 1, exp(exponent * log(abs(base))))
     half = exponent * 0.5
     whole = nearest(exponent).eq(exponent)
-    negated = select(
-        whole, select(nearest(half).eq(half), size, -size), select(base.eq(-math.inf), size, math.nan)
-    )
-    return select(base < 0, negated, size)
+    signed = select(nearest(half).eq(half), size, intrinsic("copysign", size, base))
+    return select(whole, signed, select((base < 0) & (base > -math.inf), math.nan, size))
 
 
 def _sine(x: Value, name: str) -> Value:
