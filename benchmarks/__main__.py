@@ -60,7 +60,8 @@ def main() -> int:
         machine.describe(dtype)
         | {
             "Settings": ", ".join(f"{name} {value}" for name, value in vars(settings).items()),
-            "Times": f"best of {ROUNDS} interleaved rounds after a warm-up; first calls are timed once",
+            "Times": f"best of {ROUNDS} interleaved rounds after a warm-up, or of one short turn in the "
+            "catalog's rows; first calls are timed once",
         }
     )
     verdicts: Counter[Verdict] = Counter()

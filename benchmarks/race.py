@@ -17,6 +17,7 @@ from benchmarks.process import added_peak_bytes
 
 ROUNDS = 5
 TURN_SECONDS = 0.1
+BRIEF_SECONDS = 0.02
 # A peer this many times slower than the fastest cannot set the target, and leaves after the first round.
 OUT_OF_REACH = 3
 
@@ -55,28 +56,37 @@ class Race:
     flops_per_pair: Callable[[Problem], float] | None = None
     exponent: float = 1.0  # the mean of gamma·d²; a large one makes a narrow kernel
     upstream: bool = False
+    # Maps the drawn samples into the metric's domain.
+    domain: Callable[[torch.Tensor], torch.Tensor] | None = None
+    # One short turn each, in the order given, and no memory figure: for rows that come in hundreds.
+    brief: bool = False
 
     def measure(self, settings: Settings) -> Outcome:
         size = settings.size_near(self.size)
         problem = settings.draw(size, exponent=self.exponent, upstream=self.upstream)
+        if self.domain:
+            x = self.domain(problem.x)
+            problem = replace(problem, x=x, y=x if problem.is_self else self.domain(problem.y))
         judge = _batch_judge(self.oracle, problem)
         # Past a few shapes of one function, torch.compile would refuse to compile it again.
         torch.compiler.reset()
 
         contestants = [Contestant(OURS, self.ours), *self.peers]
         calls = [contestant.call_on(problem) for contestant in contestants]
-        entries = [
-            _qualify(contestant, call, judge, settings)
-            for contestant, call in zip(contestants, calls, strict=True)
-        ]
-        ours, *peers = _time_in_turns(entries, calls)
+        entries = []
+        for contestant, call in zip(contestants, calls, strict=True):
+            entry = _qualify(contestant, call, judge, settings)
+            if self.brief and entry.seconds is not None:
+                entry = replace(entry, seconds=_best_within(BRIEF_SECONDS, call))
+            entries.append(entry)
+        ours, *peers = entries if self.brief else _time_in_turns(entries, calls)
         flops = size.pairs * self.flops_per_pair(problem) if self.flops_per_pair else None
         return Outcome(
             str(size),
             ours,
             tuple(peers),
             self.target,
-            added_bytes=None if ours.seconds is None else added_peak_bytes(calls[0]),
+            added_bytes=None if self.brief or ours.seconds is None else added_peak_bytes(calls[0]),
             seconds_at_rate=flops and flops / matrix_product_rate(settings.dtype),
         )
 
@@ -115,17 +125,17 @@ def _time_in_turns(entries: list[Entry], calls: list[Callable[[], Any]]) -> list
     running = [index for index, entry in enumerate(entries) if entry.seconds is not None]
     for _ in range(ROUNDS):
         for index in running:
-            best = min(entries[index].seconds, _best_of_turn(calls[index]))
+            let_threads_settle()
+            best = min(entries[index].seconds, _best_within(TURN_SECONDS, calls[index]))
             entries[index] = replace(entries[index], seconds=best)
         leader = min((p.seconds for p in entries[1:] if p.sets_target and p.is_right), default=math.inf)
         running = [index for index in running if index == 0 or entries[index].seconds < OUT_OF_REACH * leader]
     return entries
 
 
-def _best_of_turn(call: Callable[[], Any]) -> float:
-    let_threads_settle()
+def _best_within(seconds: float, call: Callable[[], Any]) -> float:
     best = math.inf
-    deadline = time.perf_counter() + TURN_SECONDS
+    deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline:
         call()
         best = min(best, time.perf_counter() - start)
