@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from ...formula.graph import PAIR, Node, Space, apply, intern
 from ...formula.program import Output
+from ..splitting import with_split_forms
 from . import vector_math
 from .frame import Frame, Kernel
-from .splitting import with_split_forms
 from .summing import Summing
 from .tile import Tile
 from .values import Operand, Pointer, Value, larger, select
@@ -42,7 +42,9 @@ class Exponential(Summing):
     def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
         bold = super().bolder(kernel, streamed)
         if isinstance(bold, Exponential):
-            (bold._logit,) = with_split_forms([self._logit], streamed, kernel)
+            (bold._logit,) = with_split_forms(
+                [self._logit], streamed, kernel.format, kernel.variant.split_sums
+            )
         return bold
 
     def state_bytes(self, frame: Frame) -> Operand:

@@ -12,12 +12,12 @@ import operator
 from typing import NamedTuple, TypeVar
 
 from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, size, walk
+from ..lowering import Format
+from ..splitting import BOLD, are_opposite, differenced, is_euclidean, moderate, substitute
 from . import shorts
 from .folding import BLOCK
 from .frame import Kernel
-from .splitting import BOLD, are_opposite, differenced, is_euclidean, moderate, substitute
 from .values import Value
-from .vector_math import Format
 
 Limit = TypeVar("Limit", Node, Value)
 

@@ -8,7 +8,8 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ...formula.graph import PAIR, Node, Space, apply, intern, where
+from ...formula.graph import PAIR, Node, Space, apply, intern
+from ..lowering import added
 from . import bits, shorts
 from .elementwise import maximum
 from .values import Value
@@ -28,18 +29,7 @@ class Folding(NamedTuple):
     block: int = BLOCK
 
 
-def _added(total: Node, term: Node) -> Node:
-    """The term's gate and last multiplication fuse with the addition, unless the term is hoisted whole."""
-    if term.axes != total.axes:
-        return total + term
-    if term.op == "where" and term.args[2].literal == 0:
-        return where(term.args[0], _added(total, term.args[1]), total)
-    if term.op in ("mul", "square"):
-        return apply("fma", term.args[0], term.args[-1], total)
-    return total - term.args[0] if term.op == "neg" else total + term
-
-
-SUM = Folding(0, _added, operator.add)
+SUM = Folding(0, added, operator.add)
 _MAX = Folding(-math.inf, lambda total, term: apply("maximum", term, total), maximum)
 _MAX_OF_MAGNITUDES = Folding(0, lambda total, term: apply("largest_magnitude", total, term), maximum)
 

@@ -10,10 +10,10 @@ import torch
 
 from ...formula.graph import COLUMN, ROW
 from ...formula.program import Program
+from ..lowering import FORMATS
 from .builder import Function, Module
 from .target import Target
 from .values import Operand, Pointer, Value, blocks
-from .vector_math import FORMATS
 
 CACHE_LINE = 64
 
@@ -50,6 +50,11 @@ class Variant:
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector
     long: bool = False  # too many samples for a 32-bit index
+
+    @property
+    def split_sums(self) -> tuple[str, ...]:
+        """The sums of differences that bold tiles split."""
+        return ("abs", "square") if self.dot_form else ("abs",)
 
 
 class Buffer(NamedTuple):

@@ -14,15 +14,16 @@ import torch
 
 from ...formula.graph import PAIR
 from ...formula.program import Output, Program, Sizes, parse
+from ..lowering import lower, unroll
 from . import shorts
 from .candidates import Candidates
 from .collecting import Collecting
 from .driver import Scheme, emit_interface
 from .exponential import Exponential, weighted
+from .folding import folding
 from .frame import Kernel, Variant
 from .grid import Grid, laned_axis
 from .listed import Listed
-from .lowering import lower, unroll
 from .selecting import Selecting
 from .storing import Storing
 from .summing import Counting, Summing
@@ -66,7 +67,11 @@ def _scheme(kernel: Kernel) -> Scheme:
     program, reduction = kernel.program, kernel.program.reduction
     outputs = weighted(program.outputs) if reduction == "exponential" else program.outputs
     lowered = zip(lower([node for node, _ in outputs], kernel.format), outputs, strict=True)
-    results = unroll([Output(root, output.feature) for root, output in lowered], dict(kernel.variant.short))
+    results = unroll(
+        [Output(root, output.feature) for root, output in lowered],
+        dict(kernel.variant.short),
+        lambda node: folding(node).step,
+    )
     if program.pairs in ("listed", "rows"):
         return Listed(kernel, results)
     roots = [output.node for outputs in results for output in outputs]

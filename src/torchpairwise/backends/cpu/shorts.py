@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...formula.graph import PAIR, Node, Space, apply, intern
+from ..lowering import FORMATS
 from .bits import SHORTS, reinterpreted, word_axis
 from .values import Pointer, Type, Value, select
-from .vector_math import FORMATS
 
 if TYPE_CHECKING:
     from .pointwise import Pointwise

@@ -6,17 +6,15 @@ Its result shows whether that was safe.
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...formula.graph import PAIR, Node, apply, constant, fold, frontier, where
+from ...formula.graph import Node, apply, constant, fold, frontier, where
+from ..splitting import are_opposite, centred, factors_of, product_of
 from .elementwise import largest_magnitude
 from .folding import SUM
 from .frame import Kernel
-from .splitting import are_opposite, centred
 from .tile import Tile
 from .values import Pointer, Value
 
@@ -38,24 +36,14 @@ class Spread(NamedTuple):
         return [self.term, self.outside, self.weight, abs(self.weight), self.position]
 
 
-def _factors(node: Node) -> list[Node]:
-    if node.feature is not None and node.axes == PAIR and node.op in ("mul", "neg"):
-        return [constant(-1)] * (node.op == "neg") + [factor for arg in node.args for factor in _factors(arg)]
-    return [node]
-
-
-def _product(factors: list[Node]) -> Node:
-    return functools.reduce(operator.mul, factors, constant(1))
-
-
 def bolder(term: Node, streamed: int, kernel: Kernel) -> Spread:
     is_gated = term.op == "where" and term.args[0].feature is None and term.args[2].literal == 0
-    factors = _factors(term.args[1] if is_gated else term)
-    weight = _product([factor for factor in factors if factor.feature is None])
+    factors = factors_of(term.args[1] if is_gated else term)
+    weight = product_of([factor for factor in factors if factor.feature is None])
     weight = where(term.args[0], weight, 0) if is_gated else weight
     featured = [factor for factor in factors if factor.feature is not None]
-    outside = _product([factor for factor in featured if not factor.axes & streamed])
-    inside = _product([factor for factor in featured if factor.axes & streamed])
+    outside = product_of([factor for factor in featured if not factor.axes & streamed])
+    inside = product_of([factor for factor in featured if factor.axes & streamed])
     if inside.op == "sub" and are_opposite(inside):
         a, b = centred(inside, streamed)
         if a.axes == streamed:

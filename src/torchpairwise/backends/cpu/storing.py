@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...formula.graph import Node
+from ..splitting import with_split_forms
 from .frame import Frame, Kernel, condensed_start
-from .splitting import with_split_forms
 from .tile import Tile
 from .values import Operand, Pointer, Value, blocks, larger, smaller
 
@@ -18,7 +18,7 @@ class Storing:
         self.roots = roots
 
     def bolder(self, kernel: Kernel, streamed: int) -> Storing | None:
-        roots = with_split_forms(self.roots, streamed, kernel)
+        roots = with_split_forms(self.roots, streamed, kernel.format, kernel.variant.split_sums)
         return Storing(roots) if roots != list(self.roots) else None
 
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:

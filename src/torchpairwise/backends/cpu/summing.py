@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 
 from ...formula.graph import Node
 from ...formula.program import Output
+from ..splitting import with_split_forms
 from . import spreads
 from .filters import decided
 from .folding import SUM, TOTAL
 from .frame import LENGTH, Frame, Kernel
 from .grid import laned_axis
-from .splitting import with_split_forms
 from .spreads import Spread
 from .tile import Tile
 from .values import Operand, Pointer, Value, smaller
@@ -39,7 +39,9 @@ class Summing:
 
     def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
         bold = copy.copy(self)
-        nodes = with_split_forms([node for node, _ in self._outputs], streamed, kernel)
+        nodes = with_split_forms(
+            [node for node, _ in self._outputs], streamed, kernel.format, kernel.variant.split_sums
+        )
         bold._terms = [
             Spread(node) if node.feature is None else spreads.bolder(node, streamed, kernel) for node in nodes
         ]

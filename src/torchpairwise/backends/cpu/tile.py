@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, frontier, walk
+from ..splitting import BOLD
 from .bits import on_words
 from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
 from .frame import CACHE_LINE, Kernel, condensed_start
 from .marks import Marks
 from .pointwise import Pointwise
-from .splitting import BOLD
 from .values import BITS, Operand, Pointer, Value, blocks, larger, smaller
 
 if TYPE_CHECKING:

@@ -7,31 +7,10 @@ costs some processors a hundred cycles.
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
-from .polynomials import coefficients
+from ..lowering import FORMATS
+from ..polynomials import coefficients
 from .values import Value, fma, intrinsic, larger, select, smaller
-
-
-class Format(NamedTuple):
-    mantissa: int
-    bias: int
-
-    @property
-    def tiny(self) -> float:
-        return 2.0 ** (1 - self.bias)
-
-    @property
-    def epsilon(self) -> float:
-        return 2.0**-self.mantissa
-
-    @property
-    def rounder(self) -> float:
-        """Adding this leaves the nearest integer in the low bits."""
-        return 1.5 * 2.0**self.mantissa
-
-
-FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}
 
 # Constants in pieces with few enough bits that their products with a small integer are exact.
 _LN2_PIECES = {

@@ -6,16 +6,19 @@ work on centred data: `centre(v)` is a typical value of `v` among the streamed s
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Collection, Sequence
 
-from ...formula.graph import (
+from ..formula.graph import (
     PAIR,
     PLAIN,
     UNIFORM,
     Node,
     Space,
     apply,
+    constant,
     fold,
     intern,
     rebuild,
@@ -24,8 +27,7 @@ from ...formula.graph import (
     weighted_forms,
     where,
 )
-from .frame import Kernel
-from .vector_math import Format
+from .lowering import Format
 
 # The attribute of a guard whose suspects, if they are many, make a bold tile give up.
 BOLD = "bold"
@@ -34,6 +36,18 @@ BOLD = "bold"
 def are_opposite(node: Node) -> bool:
     """Whether `node` combines a vector of the rows with one of the columns."""
     return node.axes == PAIR and all(side.axes != PAIR and side.feature is not None for side in node.args)
+
+
+def factors_of(node: Node) -> list[Node]:
+    if node.feature is not None and node.axes == PAIR and node.op in ("mul", "neg"):
+        return [constant(-1)] * (node.op == "neg") + [
+            factor for arg in node.args for factor in factors_of(arg)
+        ]
+    return [node]
+
+
+def product_of(factors: list[Node]) -> Node:
+    return functools.reduce(operator.mul, factors, constant(1))
 
 
 def centred(difference: Node, streamed: int) -> list[Node]:
@@ -80,13 +94,13 @@ def is_euclidean(node: Node) -> bool:
     return node.op == "guarded" and node.args[0].op == "sqrt"
 
 
-def _split(node: Node, streamed: int, kernel: Kernel) -> tuple[Node, Node] | None:
+def _split(node: Node, streamed: int, form: Format, outers: Collection[str]) -> tuple[Node, Node] | None:
     """The sum in its cheaper form, and where that may have cancelled too far."""
-    axis, form = node.attribute, kernel.format
-    if kernel.variant.dot_form and (sides := differenced(node, "square", streamed)):
+    axis = node.attribute
+    if "square" in outers and (sides := differenced(node, "square", streamed)):
         a, b = (moderate(fold("sum", side * side, axis), form) for side in sides)
         fast = apply("fma", fold("sum", sides[0] * sides[1], axis), -2, a + b)
-    elif sides := differenced(node, "abs", streamed):
+    elif "abs" in outers and (sides := differenced(node, "abs", streamed)):
         a, b = (moderate(fold("sum", abs(side), axis), form) for side in sides)
         # Doubling each term moves the additions to the multipliers, which `max` may leave idle.
         totals = fold("sum", sides[0], axis) + fold("sum", sides[1], axis)
@@ -98,11 +112,14 @@ def _split(node: Node, streamed: int, kernel: Kernel) -> tuple[Node, Node] | Non
     return fast, ~(fast > apply("fma", a + b, share, form.tiny / form.epsilon))
 
 
-def with_split_forms(roots: Sequence[Node], streamed: int, kernel: Kernel) -> list[Node]:
+def with_split_forms(
+    roots: Sequence[Node], streamed: int, form: Format, outers: Collection[str]
+) -> list[Node]:
+    """`outers` holds "square", "abs" or both: the sums to split."""
     given = {}
     for node in walk(roots, lambda node: node.axes != PAIR):
         # A sum that passes this guard is in range, so a root of it needs no other.
-        if found := _split(node.args[0].args[0] if is_euclidean(node) else node, streamed, kernel):
+        if found := _split(node.args[0].args[0] if is_euclidean(node) else node, streamed, form, outers):
             fast = apply("sqrt", found[0], attribute=PLAIN) if is_euclidean(node) else found[0]
             given[node] = apply("guarded", fast, found[1], node, attribute=BOLD)
     return substitute(roots, given)

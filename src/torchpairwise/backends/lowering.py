@@ -1,4 +1,4 @@
-"""Graph rewrites that prepare a program for the CPU.
+"""Graph rewrites that prepare a program for any compiled back end.
 
 They add one kind of node: `guarded(fast, suspect, exact)` is `fast`, except where `suspect` holds.
 """
@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from ...formula.graph import (
+from ..formula.graph import (
     PAIR,
     PLAIN,
     UNIFORM,
@@ -24,22 +25,45 @@ from ...formula.graph import (
     weighted_forms,
     where,
 )
-from ...formula.program import Output
-from .folding import folding
-from .vector_math import Format
+from ..formula.program import Output
+
+
+class Format(NamedTuple):
+    mantissa: int
+    bias: int
+
+    @property
+    def tiny(self) -> float:
+        return 2.0 ** (1 - self.bias)
+
+    @property
+    def epsilon(self) -> float:
+        return 2.0**-self.mantissa
+
+    @property
+    def rounder(self) -> float:
+        """Adding this leaves the nearest integer in the low bits."""
+        return 1.5 * 2.0**self.mantissa
+
+
+FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}
 
 _DISCRETE = frozenset({"floor", "round", "lt", "le", "eq", "ne"})
 
 
-def lower(roots: Sequence[Node], form: Format) -> list[Node]:
-    """Leave only what the emitters know, in its cheapest form."""
-    # A quotient that is compared or rounded must not move by the ULP that a reciprocal costs.
+def divides_exactly(roots: Sequence[Node]) -> bool:
+    """A quotient that is compared or rounded must not move by the ULP that a reciprocal costs."""
     discrete = [node for node in walk(roots) if node.op in _DISCRETE and node.feature is not None]
-    divides_exactly = any(
+    return any(
         node.op == "div"
         for node in walk(discrete, lambda node: node.axes != PAIR or node.feature is None)
         if node.axes == PAIR
     )
+
+
+def lower(roots: Sequence[Node], form: Format) -> list[Node]:
+    """Leave only what the emitters know, in its cheapest form."""
+    is_exact = divides_exactly(roots)
 
     def rule(node: Node) -> Node | None:
         args = node.args
@@ -55,7 +79,7 @@ def lower(roots: Sequence[Node], form: Format) -> list[Node]:
             case "pow":
                 return _power(*args)
             case "div" if node.feature is not None and node.axes == PAIR and args[1].axes == UNIFORM:
-                return None if divides_exactly else args[0] * (1 / args[1])
+                return None if is_exact else args[0] * (1 / args[1])
             case "exp" if node.axes == PAIR:
                 return _base_two(args[0])
         return None
@@ -104,8 +128,26 @@ def _root(total: Node, p: Node) -> Node:
     return apply("pow", total, 1 / p, attribute=PLAIN)
 
 
-def unroll(outputs: Sequence[Output], lengths: dict[int, int]) -> list[list[Output]]:
-    """Spell out the short feature axes. An output along one becomes an output for each component."""
+def added(total: Node, term: Node) -> Node:
+    """The term's gate and last multiplication fuse with the addition, unless the term is hoisted whole."""
+    if term.axes != total.axes:
+        return total + term
+    if term.op == "where" and term.args[2].literal == 0:
+        return where(term.args[0], added(total, term.args[1]), total)
+    if term.op in ("mul", "square"):
+        return apply("fma", term.args[0], term.args[-1], total)
+    return total - term.args[0] if term.op == "neg" else total + term
+
+
+def unroll(
+    outputs: Sequence[Output],
+    lengths: dict[int, int],
+    step_of: Callable[[Node], Callable[[Node, Node], Node]],
+) -> list[list[Output]]:
+    """Spell out the short feature axes. An output along one becomes an output for each component.
+
+    `step_of` gives a fold's step, from the total so far and a term.
+    """
 
     def component(root: Node, feature: int, place: int) -> Node:
         given = {}
@@ -123,7 +165,7 @@ def unroll(outputs: Sequence[Output], lengths: dict[int, int]) -> list[list[Outp
             return constant(lengths[node.attribute])
         if node.op in ("sum", "max") and node.attribute in lengths:
             terms = [component(node.args[0], node.attribute, c) for c in range(lengths[node.attribute])]
-            return functools.reduce(folding(node).step, terms)
+            return functools.reduce(step_of(node), terms)
         return None
 
     roots = rewrite((output.node for output in outputs), rule)
