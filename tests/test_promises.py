@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import torchpairwise as tp
-from engine_jobs import TOLERANCE, both_backends, both_precisions, run_python, threads
+from engine_jobs import TOLERANCE, WITH_DOT_FORM, both_backends, both_precisions, run_python, threads
 from torchpairwise.backends.cpu import plan
 
 F32, F64 = torch.float32, torch.float64
@@ -95,7 +95,8 @@ class TestAccuracy:
     def test_flat_rows_whose_rounding_errors_all_point_one_way(self, metric, features):
         x, y = (normal(100, 1, seed=seed) for seed in (0, 1))
         exact = exactly(x, y, metric) * features
-        got = compare(x.repeat(1, features), y.repeat(1, features), metric)
+        with tp.backend(WITH_DOT_FORM):
+            got = compare(x.repeat(1, features), y.repeat(1, features), metric)
         torch.testing.assert_close(got.double(), exact, rtol=1e-5, atol=0)
 
     @both_backends
@@ -137,15 +138,20 @@ HOSTILE = {
 
 
 class TestDotFormGuard:
+    @pytest.fixture(autouse=True)
+    def with_dot_form(self):
+        with tp.backend(WITH_DOT_FORM):
+            yield
+
     @both_precisions
     @pytest.mark.parametrize("kind", HOSTILE)
     def test_values_gradients_and_neighbours(self, kind, dtype):
-        data = HOSTILE[kind](normal(200, 32, dtype=dtype))
+        data = HOSTILE[kind](normal(200, 130, dtype=dtype))
         x, y = data[::2].clone(), data[40:].clone()
-        for metric in ("euclidean", "sqeuclidean"):
+        for metric in ("euclidean", "sqeuclidean", "manhattan"):
             assert_accurate(compare(x, y, metric), x, y, metric)
+            assert_accurate_gradients(x, y, metric)
         assert_accurate(compare(data, None, "euclidean"), data, data, "euclidean")
-        assert_accurate_gradients(x, y, "euclidean")
 
         exact, close = exactly(x, y, "euclidean"), {"rtol": TOLERANCE[dtype], "atol": 0}
         distances, indices = tp.knn(x, y, k=5)
@@ -167,14 +173,14 @@ class TestDotFormGuard:
     @pytest.mark.parametrize("value", [math.nan, math.inf, 1e30])
     @pytest.mark.parametrize("step", [1, 2, 11, 50])
     def test_bad_rows_do_not_spoil_the_centre(self, value, step):
-        x, y = normal(100, 32) + 1000, normal(90, 32, seed=1) + 1000
+        x, y = normal(100, 130) + 1000, normal(90, 130, seed=1) + 1000
         x[5::step, 7] = value
         assert_accurate(compare(x, y, "euclidean"), x, y, "euclidean")
         assert_accurate(compare(y, x, "euclidean"), y, x, "euclidean")
 
     @pytest.mark.parametrize("scale", [1e-30, 1e-20, 1e18, 1e30])
     def test_squares_that_leave_the_range(self, scale):
-        x, y = normal(50, 32) * scale, normal(60, 32, seed=1) * scale
+        x, y = normal(50, 130) * scale, normal(60, 130, seed=1) * scale
         assert_accurate(compare(x, y, "euclidean"), x, y, "euclidean")
         assert_accurate_gradients(x, y, "euclidean")
         assert torch.equal(tp.knn(x, y, k=3)[1], exactly(x, y, "euclidean").argsort()[:, :3])

@@ -10,6 +10,7 @@ from engine_jobs import (
     COMPILED,
     CONSUMERS,
     FEATURE_EDGES,
+    WITH_DOT_FORM,
     Shape,
     both_backends,
     edge_shapes,
@@ -31,7 +32,7 @@ def sweeps():
     """The whole product would compile thousands of kernels, so consumers take turns at the rarer variants."""
     for place, consumer in enumerate(CONSUMERS):
         groups = list(FEATURE_EDGES)
-        yield consumer, "native", "dot", F32
+        yield consumer, WITH_DOT_FORM, "dot", F32
         yield consumer, "native", groups[place % 5], (F32, F64)[place % 2]
         yield consumer, "native", ("deep", "direct")[place % 2], F32
         yield consumer, "reference", groups[place % 6], (F64, F32)[place % 2]

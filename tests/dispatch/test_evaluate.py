@@ -127,6 +127,12 @@ def test_meta_tensors_and_a_default_device():
     torch.testing.assert_close(got, expected)
 
 
+def test_changing_a_result_before_backward_does_not_change_its_gradient():
+    x, y = samples(20, 17).requires_grad_(), samples(30, 17, seed=1)
+    totals = [distances.mul_(3).sum() for distances in (tp.compare(x, y), (x[:, None] - y).norm(dim=-1) + 0)]
+    torch.testing.assert_close(*(torch.autograd.grad(total, x) for total in totals))
+
+
 def test_changing_an_input_before_backward_is_noticed():
     x, y = samples(3, 2).requires_grad_(), samples(4, 2)
     total = tp.lazy(x, y).sum()

@@ -5,7 +5,7 @@ import random
 import pytest
 import torch
 
-from engine_jobs import COMPILED, SMOOTH, TOLERANCE, Shape, assert_near, job_for, relaid
+from engine_jobs import COMPILED, SMOOTH, TOLERANCE, WITH_DOT_FORM, Shape, assert_near, job_for, relaid
 from torchpairwise.dispatch import evaluate
 
 F32, F64 = torch.float32, torch.float64
@@ -146,7 +146,7 @@ def test_random_formulas_have_the_right_tangents(seed):
 @pytest.mark.parametrize("consumer", SMOOTH)
 def test_gradients_of_the_dot_form_across_tile_edges(consumer):
     for seed, sides in enumerate([(97, 49), (17, 200), (0, 20), (20, 0)]):
-        check(job_for(consumer, Shape(*sides, 17), F32, seed), F32, "native", 1, sides)
+        check(job_for(consumer, Shape(*sides, 17), F32, seed), F32, WITH_DOT_FORM, 1, sides)
 
 
 @pytest.mark.parametrize("consumer", ["dense", "condensed", "product", "listed"])

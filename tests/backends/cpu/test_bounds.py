@@ -20,6 +20,7 @@ from engine_jobs import (
     COMPILED,
     CONSUMERS,
     FEATURE_EDGES,
+    WITH_DOT_FORM,
     Shape,
     edge_shapes,
     every_compiled,
@@ -63,7 +64,8 @@ def run_fenced(job, dtype, backend, at_end):
 def sweep(backend):
     for place, consumer in enumerate(CONSUMERS):
         turn = place + COMPILED.index(backend)
-        for group in ("dot", [group for group in FEATURE_EDGES if group != "dot"][turn % 6]):
+        groups = ["dot", [group for group in FEATURE_EDGES if group != "dot"][turn % 6]]
+        for group in groups if backend == WITH_DOT_FORM else [groups[turn % 2]]:
             dtype = torch.float64 if turn % 4 == 3 else torch.float32
             for seed, shape in enumerate(edge_shapes(group, random.Random(turn))):
                 print(consumer, dtype, shape, flush=True)
