@@ -287,11 +287,15 @@ def merge_best(best: Sequence[Tensor], later: Sequence[Tensor], largest: bool) -
 
 def _select(call: _Call, shapes: Shapes) -> list[Tensor]:
     shape, largest = shapes[0], call.program.reduction == "largest"
-    values = torch.full(shape, -math.inf if largest else math.inf, dtype=call.dtype, device=call.device)
+    absent = -math.inf if largest else math.inf
+    values = torch.full(shape, absent, dtype=call.dtype, device=call.device)
     indices = torch.full(shape, -1, device=call.device)
     for rows, columns, tiles in call.grid_tiles():
         entries, eligible = (tile.squeeze(-1) for tile in tiles)
-        later = entries, torch.where(eligible != 0, call.arange(columns), -1)
+        later = (
+            torch.where(eligible != 0, entries, absent),
+            torch.where(eligible != 0, call.arange(columns), -1),
+        )
         best = values[..., rows, :], indices[..., rows, :]
         values[..., rows, :], indices[..., rows, :] = merge_best(best, later, largest)
     return [values, indices]
