@@ -86,6 +86,7 @@ from .api.selectors import (
 )
 from .api.streamed import knn, lazy, radius_count, radius_graph, radius_pairs
 from .backends import backend
+from .backends.progress import progress
 from .catalog.bits import PackedBits, pack_bits
 from .streaming import masks
 from .streaming.lazy import LazyPairwise, as_lazy
@@ -171,6 +172,7 @@ __all__ = [
     "pearson_chi2_divergences",
     "periodic_kernel",
     "polynomial_kernel",
+    "progress",
     "radius_count",
     "radius_graph",
     "radius_neighbors_mask",

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 
 from . import reference
-from .cpu import launch, target
+from .cpu import launch, pruning, target
 
 NAMES = ("auto", "native", "reference")
 
@@ -60,4 +60,5 @@ def run(
     dtype, k, name, chunk_size = settings
     if name == "reference" or not all(tensor.is_cpu for tensor in tensors):
         return reference.run(text, tensors, numbers, dtype, k, chunk_size)
-    return launch.run(text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None)
+    arguments = text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None
+    return pruning.search(*arguments) or launch.run(*arguments)

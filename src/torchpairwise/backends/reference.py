@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..formula.graph import COLUMN, PAIR, ROW, Node, walk
 from ..formula.program import OUT_OF_RANGE, Program, measure, parse, results
+from . import progress
 
 # Elements in one tile of one node.
 TILE_ELEMENTS = 2**20
@@ -123,7 +124,7 @@ class _Call:
             ),
             1,
         )
-        for rows in _spans(self.sizes.rows, max(self.tile_pairs // width, 1)):
+        for rows in progress.tracked(_spans(self.sizes.rows, max(self.tile_pairs // width, 1))):
             for columns in _spans(self.sizes.columns, width):
                 yield rows, columns, self._grid_tile(rows, columns)
 
@@ -145,7 +146,7 @@ class _Call:
 
     def flat_tiles(self) -> Iterator[tuple[slice, dict[int, Tensor], list[Tensor]]]:
         sizes = self.sizes
-        for span in _spans(sizes.pairs, self.tile_pairs):
+        for span in progress.tracked(_spans(sizes.pairs, self.tile_pairs)):
             if self.program.pairs == "listed":
                 rows, columns = (indices[..., span] for indices in self.tensors[:2])
                 if (rows >= sizes.rows).any() or (columns >= sizes.columns).any():
@@ -172,8 +173,8 @@ class _Call:
         ]
 
 
-def _spans(length: int, step: int) -> Iterator[slice]:
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+def _spans(length: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def condensed_pairs(places: Tensor, count: int) -> tuple[Tensor, Tensor]:

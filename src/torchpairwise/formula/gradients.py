@@ -27,6 +27,7 @@ from .graph import (
     walk,
     where,
 )
+from .intervals import gate
 from .program import Output, Program, parse, serialize
 
 
@@ -46,8 +47,10 @@ def with_known_shift(text: str) -> str:
     """The sums of an `exponential` program as plain ones. It takes their shift as one more operand."""
     program = parse(text)
     logit, *terms = program.outputs
-    weight = apply("exp", logit.node - operand(len(program.operands), Space(ROW)))
-    outputs = tuple(Output(weight * node, feature) for node, feature in terms)
+    kept = gate(logit.node, -math.inf)
+    unmasked = logit.node if kept.literal else logit.node.args[1]
+    weight = apply("exp", unmasked - operand(len(program.operands), Space(ROW)))
+    outputs = tuple(Output(where(kept, weight * node, 0), feature) for node, feature in terms)
     return serialize(Program((*program.operands, Space(ROW)), outputs, keep=ROW))
 
 

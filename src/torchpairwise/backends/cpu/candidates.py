@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from ...formula.graph import Node, offset
@@ -22,16 +23,19 @@ class Candidates:
     def __init__(self, kernel: Kernel, entry: Node, eligible: Node, bold: bool = False) -> None:
         self._entry, self._eligible, self._bold = entry, eligible, bold
         self._form, self._largest = kernel.format, kernel.program.reduction == "largest"
-        self._bounds = known = bounds(entry, kernel, bold)
-        self._filtered = entry if known is None else known.high if self._largest else known.low
         limit, others = split_threshold(entry, eligible)
+        # The largest negated distance, which is how a minimum spreads NaN, is filtered as the smallest one.
+        self._sign = -1 if self._largest and limit is None and entry.op == "neg" else 1
+        self._bounds = known = bounds(entry if self._sign > 0 else entry.args[0], kernel, bold)
+        self._largest &= known is None or self._sign > 0
+        self.filtered = entry if known is None else known.high if self._largest else known.low
         # Leaving out the diagonal costs less on the few pairs that pass.
         self._late = [condition for condition in others if condition is offset().ne(0)]
         self._screens = [condition for condition in others if condition not in self._late]
         if limit is not None:
             self._late.append(entry <= limit)
             self._screens.append(~(known.low > known.above(limit, self._form)) if known else entry <= limit)
-        self.roots = [self._filtered, *self._screens]
+        self.roots = [self.filtered, *self._screens]
 
     def bolder(self, kernel: Kernel) -> Candidates | None:
         bold = Candidates(kernel, self._entry, self._eligible, bold=True)
@@ -41,26 +45,40 @@ class Candidates:
         """What filtered values must be compared with, to find the entries that are as good as `worst`."""
         if self._bounds is None:
             return worst
-        return (self._bounds.below if self._largest else self._bounds.above)(worst, self._form)
+        return (self._bounds.below if self._largest else self._bounds.above)(worst * self._sign, self._form)
 
-    def _may_enter(self, value: Value, bound: Value) -> Value:
+    def strict_bound(self, worst: Value) -> Value:
+        """As `bound`, for entries that have to be better than `worst` since they would lose a tie."""
+        if self._bounds is not None:
+            is_unbeatable = worst.eq(0) & int(self._bounds.squared and not self._largest)
+            return select(is_unbeatable, -math.inf, self.bound(worst))
+        bits, towards = (worst + 0).as_integer(), 1 if self._largest else -1
+        past_zero = worst.like(towards * self._form.tiny * self._form.epsilon)
+        return select(
+            worst.eq(0),
+            past_zero,
+            (bits + ((bits >> bits.type.bits - 1) | 1) * towards).view(worst.type.element),
+        )
+
+    def may_enter(self, value: Value, bound: Value) -> Value:
         return ~(value < bound) if self._largest else ~(value > bound)
 
-    def visit(self, tile: Tile, bounds: Pointer | None, offer: Offer) -> None:
-        """Offer each candidate. `bounds` holds one for each lane, and an offer may tighten it."""
+    def visit(
+        self, tile: Tile, offer: Offer, at_start: Value | None = None, bounds: Pointer | None = None
+    ) -> None:
+        """Offer each candidate that is within the bounds `at_start`, and `bounds`, which offers tighten."""
         function, panel = tile.function, tile.kernel.panel
         tile.require(self.roots)
-        is_buffered = self._filtered in tile.buffers
-        values = tile.buffers[self._filtered] if is_buffered else tile.reserve()
-        at_start = tile.load(bounds) if bounds else None
+        is_buffered = self.filtered in tile.buffers
+        values = tile.buffers[self.filtered] if is_buffered else tile.reserve()
         # Until there are bounds every pair is marked, and the lanes should take turns to set theirs together.
         run = select(bounds[0].ne(bounds[0]), SHORTEST_RUN, LONGEST_RUN) if bounds else LONGEST_RUN
 
         def mark(row: Value, evaluate: Evaluator) -> Value:
-            value = tile.filled(evaluate(self._filtered))
+            value = tile.filled(evaluate(self.filtered))
             if not is_buffered:
                 (values + row * panel).store(value)
-            marked = function.constant(1, "i1") if at_start is None else self._may_enter(value, at_start)
+            marked = function.constant(1, "i1") if at_start is None else self.may_enter(value, at_start)
             for screen in self._screens:
                 marked &= evaluate.truth(screen)
             return marked
@@ -68,9 +86,7 @@ class Candidates:
         wasted = function.variable(0)
         for row, lane in Marks(tile, self.roots, mark, run).each():
             value = values[row * panel + lane]
-            with function.when(
-                self._may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")
-            ):
+            with function.when(self.may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")):
                 pair = tile.pair(row, lane, None if self._bounds else {self._entry: value})
                 eligible = function.constant(1, "i1")
                 for condition in self._late:

@@ -23,7 +23,12 @@ HEADER = ("threads", "rows", "columns", "pairs", "k", "batch rank")
 WORK_PER_WORKER = 2**18
 
 # The first cache line of the workspace.
-_NEXT_TASK, _ERROR, _UNFINISHED = range(3)
+_NEXT_TASK, _ERROR, _UNFINISHED, _TASKS, _WORKERS = range(5)
+
+
+def share_done(line: list[int]) -> float:
+    """From the first cache line of an unfinished run's workspace. Each worker is half way through a task."""
+    return (min(line[_NEXT_TASK], line[_TASKS]) - line[_WORKERS] / 2) / line[_TASKS]
 
 
 class Scheme(Protocol):
@@ -66,7 +71,8 @@ def emit_interface(kernel: Kernel, scheme: Scheme, name: str) -> None:
     call = function.allocate("i64", len(context))
     for index, argument in enumerate(context):
         call.cast(argument.type.element)[index] = argument
-    workers = frame.slot("workers").load()
+    shared[_TASKS] = frame.slot("tasks").load()
+    shared[_WORKERS] = workers = frame.slot("workers").load()
     for alone in function.either(workers.eq(1) | parallel_for.is_null()):
         if alone:
             function.call(worker.function, 0, workers, call)

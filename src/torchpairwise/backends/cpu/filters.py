@@ -6,12 +6,11 @@ the same bits in every kind of search, and no result depends on the filter.
 
 from __future__ import annotations
 
-import functools
 import math
-import operator
 from typing import NamedTuple, TypeVar
 
 from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, size, walk
+from ...formula.intervals import all_of, conjuncts
 from ..lowering import Format
 from ..splitting import BOLD, are_opposite, differenced, is_euclidean, moderate, substitute
 from . import shorts
@@ -99,16 +98,6 @@ def _slopes(node: Node) -> list[int]:
     return [1, 1] if node.op in ("add", "sqrt", "larger", "smaller") else table.get(node.op, [0] * len(signs))
 
 
-def conjuncts(condition: Node) -> list[Node]:
-    return (
-        [part for arg in condition.args for part in conjuncts(arg)] if condition.op == "and" else [condition]
-    )
-
-
-def all_of(conditions: list[Node]) -> Node:
-    return functools.reduce(operator.and_, conditions)
-
-
 def is_threshold(condition: Node) -> bool:
     return condition.op == "le" and condition.args[0].axes == PAIR and condition.args[1].axes != PAIR
 
@@ -127,6 +116,6 @@ def decided(condition: Node, kernel: Kernel, bold: bool) -> Node:
 
 def split_threshold(entry: Node, eligible: Node) -> tuple[Node | None, list[Node]]:
     """The limit that `eligible` sets on `entry`, and its other conditions."""
-    parts = [part for part in conjuncts(eligible) if not part.literal]
+    parts = conjuncts(eligible)
     found = next((part for part in parts if is_threshold(part) and part.args[0] is entry), None)
     return found and found.args[1], [part for part in parts if part is not found]

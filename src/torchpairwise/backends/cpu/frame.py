@@ -35,6 +35,8 @@ ELEMENTS = {
 }
 
 LENGTH = {ROW: "rows", COLUMN: "columns"}
+# The operands of a pruned search that hold each sample's original index.
+ORDER = {ROW: 0, COLUMN: 1}
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Variant:
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector
     long: bool = False  # too many samples for a 32-bit index
+    pruned: bool = False  # the samples are in spatial order, and the first operands describe their tree
 
     @property
     def split_sums(self) -> tuple[str, ...]:
@@ -150,6 +153,10 @@ class Frame:
     def operand(self, index: int) -> Pointer:
         """The current batch item of an operand."""
         return self.pointer(f"operand {index}", ELEMENTS[self.kernel.variant.storage[index]])
+
+    def original(self, axis: int, place: Value) -> Value:
+        """The index that the caller knows a row or column by."""
+        return self.operand(ORDER[axis])[place] if self.kernel.variant.pruned else place
 
     def result(self, index: int, element: str, item_size: Operand) -> Pointer:
         """The current batch item of a result. Results are contiguous."""

@@ -10,8 +10,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from ...formula.graph import COLUMN, PAIR, ROW, Node
+from ...formula.graph import COLUMN, PAIR, ROW, Node, Space, intern, offset
+from ...formula.intervals import Interval, about_offset, possible
 from .frame import LENGTH, Frame, Kernel
+from .pointwise import Pointwise
 from .sides import Panels, Samples, Uniforms, transposer
 from .tile import DONE, GAVE_UP, Tile, needed_in_tiles
 from .values import Operand, Pointer, Value, blocks, intrinsic, larger, smaller
@@ -22,6 +24,8 @@ MOST_PANELS = 32
 # A panel tries bold tiles again at every multiple of this many blocks. Shares start at such blocks, so that
 # the division of the work does not decide which tiles are bold.
 CAUTION = 8
+
+_OFFSETS = Interval(*(intern("end", (), side, Space(PAIR)) for side in ("low", "high")))
 
 
 class Consumer(Protocol):
@@ -56,13 +60,19 @@ def laned_axis(keep: int) -> int:
 
 
 class Grid:
-    def __init__(self, kernel: Kernel, consumer: Consumer) -> None:
+    def __init__(
+        self, kernel: Kernel, consumer: Consumer, gate: Node, also_needed: Sequence[Node] = ()
+    ) -> None:
+        """Tiles are skipped where their offsets rule out `gate`."""
         self.kernel, self.consumer, self.height = kernel, consumer, consumer.height
+        self._may_matter = possible(about_offset([gate]), {offset(): _OFFSETS})
         self.laned = laned_axis(kernel.program.keep)
         self.streamed = PAIR - self.laned
         self._triangle = kernel.program.pairs != "grid"
         bold = consumer.bolder(kernel, self.streamed) if kernel.variant.bold else None
-        self._hoisted = needed_in_tiles([*consumer.roots, *(bold.roots if bold else ())], kernel)
+        self._hoisted = needed_in_tiles(
+            [*consumer.roots, *also_needed, *(bold.roots if bold else ())], kernel
+        )
         self.transposer = transposer(kernel)
         self.uniforms = Uniforms(kernel, self._hoisted)
         laned, streamed = (
@@ -77,6 +87,13 @@ class Grid:
         tile = Tile(self)
         consumer.consume(tile, self._state(tile.frame, tile.panel))
         return tile.frame
+
+    def _is_live(self, frame: Frame, first_lane: Value, lanes: Value, first: Value, count: Value) -> Value:
+        ends = first - (first_lane + lanes - 1), first + count - 1 - first_lane
+        low, high = ends if self.laned == ROW else (-ends[1], -ends[0])
+        known = {node: end.to(self.kernel.real) for node, end in zip(_OFFSETS, (low, high), strict=True)}
+        live = Pointwise(frame, {}, self.uniforms.stored, known).scalar.truth(self._may_matter)
+        return live & (high >= 0) if self._triangle else live
 
     def _state(self, frame: Frame, panel: Value) -> Pointer:
         return frame.pointer("state", "i8") + panel * frame["panel state"]
@@ -141,13 +158,13 @@ class Grid:
         if self.consumer.scrambled:
             bits = frame["block bits"]
             block = (intrinsic("bitreverse", step) >> (64 - bits)) & ((function.constant(1) << bits) - 1)
-        with function.when(block < frame["task blocks"]):
-            first = (frame["first block"] + block) * self.height
-            count = smaller(frame[LENGTH[self.streamed]] - first, self.height)
+        first = (frame["first block"] + block) * self.height
+        count = smaller(frame[LENGTH[self.streamed]] - first, self.height)
+        task_lanes = frame["first lane"], frame["task panels"] * self.kernel.panel
+        with function.when((block < frame["task blocks"]) & self._is_live(frame, *task_lanes, first, count)):
             self.stream.fill(frame, first, first + count - 1, blocks(count, 24) * 24)
             for panel, first_lane, lanes in self._each_panel(frame):
-                live = first < first_lane + lanes if self.laned == COLUMN else first_lane < first + count
-                with function.when(live if self._triangle else function.constant(1, "i1")):
+                with function.when(self._is_live(frame, first_lane, lanes, first, count)):
                     self._run_tile(frame, frame["first block"] + step, panel, first_lane, lanes, first, count)
         return frame["task panels"] * (self.kernel.panel * self.height)
 

@@ -16,10 +16,12 @@ import torch
 
 from ...formula.graph import COLUMN, PAIR, ROW
 from ...formula.program import Program, Sizes, measure, parse, results
+from .. import progress
 from . import target
-from .frame import ELEMENTS
+from .driver import share_done
+from .frame import CACHE_LINE, ELEMENTS
 from .listed import sums_in_place
-from .plan import Plan, load, variant_for
+from .plan import Plan, load, pruned_variant, variant_for
 
 SLICE_SECONDS = 0.1
 # In pairs times features for each thread: milliseconds for the usual formula, a slice for the slowest.
@@ -67,6 +69,7 @@ def _prepare(
     k: int,
     threads: int,
     processor: Any,
+    pruned: bool,
 ) -> Launch | list[bool]:
     """The launch, or which operands need a copy because their features are not adjacent."""
     program = parse(text)
@@ -80,7 +83,12 @@ def _prepare(
     storage = tuple(dtype for _, _, dtype in layouts)
     if unknown := [dtype for dtype in storage if dtype not in ELEMENTS]:
         raise TypeError(f"cannot compute with {unknown[0]}; convert to a real floating-point dtype")
-    plan = load(text, variant_for(program, sizes, processor or target.host(), dtype, storage))
+    plan = load(
+        text,
+        (pruned_variant if pruned else variant_for)(
+            program, sizes, processor or target.host(), dtype, storage
+        ),
+    )
     table = size_table(program, sizes, layouts, k, threads)
     packed = struct.pack(f"{len(table)}q", *table)
     shapes = results(program, sizes, torch.float64 if sums_in_place(program) else dtype, k)
@@ -130,14 +138,15 @@ def run(
     dtype: torch.dtype,
     k: int,
     processor: target.Target | None = None,
+    pruned: bool = False,
 ) -> list[torch.Tensor]:
     layouts = tuple([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])
-    launch = _prepare(text, layouts, len(numbers), dtype, k, torch.get_num_threads(), processor)
+    launch = _prepare(text, layouts, len(numbers), dtype, k, torch.get_num_threads(), processor, pruned)
     if isinstance(launch, list):
         copies = [
             tensor.contiguous() if copy else tensor for tensor, copy in zip(tensors, launch, strict=True)
         ]
-        return run(text, copies, numbers, dtype, k, processor)
+        return run(text, copies, numbers, dtype, k, processor, pruned)
     outputs = [torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in launch.results]
     if launch.is_large:
         for output in outputs:
@@ -148,10 +157,13 @@ def run(
 
     budget, started = FIRST_BUDGET, time.perf_counter()
     status = launch.plan.run(*arguments, budget, 0)
-    while status > 0:
-        previous, started = started, time.perf_counter()
-        budget = max(int(budget * min(SLICE_SECONDS / max(started - previous, 1e-6), 16)), 1)
-        status = launch.plan.run(*arguments, budget, 1)
+    if status > 0:
+        with progress.task() as report:
+            while status > 0:
+                report(share_done(workspace[:CACHE_LINE].view(torch.int64).tolist()))
+                previous, started = started, time.perf_counter()
+                budget = max(int(budget * min(SLICE_SECONDS / max(started - previous, 1e-6), 16)), 1)
+                status = launch.plan.run(*arguments, budget, 1)
     if status < 0:
         raise ValueError(launch.plan.messages[-1 - status])
     return [output.to(dtype) for output in outputs] if launch.narrows else outputs

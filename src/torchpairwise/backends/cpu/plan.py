@@ -5,14 +5,17 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
+import math
 import os
 import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 import torch
 
-from ...formula.graph import PAIR
+from ...formula.graph import PAIR, constant
+from ...formula.intervals import about_offset, gate
 from ...formula.program import Output, Program, Sizes, parse
 from ..lowering import lower, unroll
 from . import shorts
@@ -22,14 +25,17 @@ from .driver import Scheme, emit_interface
 from .exponential import Exponential, weighted
 from .folding import folding
 from .frame import Kernel, Variant
-from .grid import Grid, laned_axis
+from .grid import Consumer, Grid, laned_axis
 from .listed import Listed
 from .selecting import Selecting
 from .storing import Storing
 from .summing import Counting, Summing
 from .target import Target
+from .tree import Tree
 
 LONGEST_UNROLLED = 4
+# A search has no register tile to fill, and pruning it pays up to here.
+LONGEST_PRUNED = 6
 # Bold tiles prepare each sample further, which takes this many features and samples to repay.
 SHORTEST_BOLD, FEWEST_BOLD = 16, 32
 # Up to here a sum of blocks is accurate enough in float32.
@@ -45,6 +51,7 @@ def variant_for(
     )
     is_grid = program.pairs not in ("listed", "rows")
     features = max(sizes.features, default=0)
+    unrolled = LONGEST_UNROLLED if program.is_differentiable else LONGEST_PRUNED
     is_bold = (
         is_grid and SHORTEST_BOLD <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
     )
@@ -52,9 +59,7 @@ def variant_for(
         target,
         dtype,
         storage,
-        short=tuple(
-            (axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= LONGEST_UNROLLED
-        ),
+        short=tuple((axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= unrolled),
         bold=is_bold,
         dot_form=is_bold and features >= target.shortest_dot_form,
         deep=features > LONGEST_SHALLOW,
@@ -63,26 +68,45 @@ def variant_for(
     )
 
 
-def _scheme(kernel: Kernel) -> Scheme:
-    program, reduction = kernel.program, kernel.program.reduction
-    outputs = weighted(program.outputs) if reduction == "exponential" else program.outputs
-    lowered = zip(lower([node for node, _ in outputs], kernel.format), outputs, strict=True)
-    results = unroll(
-        [Output(root, output.feature) for root, output in lowered],
-        dict(kernel.variant.short),
-        lambda node: folding(node).step,
+def pruned_variant(
+    program: Program, sizes: Sizes, target: Target, dtype: torch.dtype, storage: tuple[torch.dtype, ...]
+) -> Variant:
+    """Few lanes keep the box around a panel's rows small."""
+    return Variant(target, dtype, storage, tuple(enumerate(sizes.features)), narrow=True, pruned=True)
+
+
+def lowered(kernel: Kernel) -> list[list[Output]]:
+    """For each result, its output or those of its unrolled components."""
+    program = kernel.program
+    outputs: Sequence[Output] = (
+        weighted(program.outputs) if program.reduction == "exponential" else program.outputs
     )
+    roots = zip(lower([node for node, _ in outputs], kernel.format), outputs, strict=True)
+    outputs = [Output(root, output.feature) for root, output in roots]
+    return unroll(outputs, dict(kernel.variant.short), lambda node: folding(node).step)
+
+
+def _scheme(kernel: Kernel) -> Scheme:
+    program, results = kernel.program, lowered(kernel)
+    roots = [output.node for outputs in results for output in outputs]
     if program.pairs in ("listed", "rows"):
         return Listed(kernel, results)
-    roots = [output.node for outputs in results for output in outputs]
-    if reduction == "count":
-        return Grid(kernel, Counting(kernel, roots[0]))
-    if not program.is_differentiable:
-        candidates = Candidates(kernel, roots[0], roots[1])
-        return Grid(kernel, Selecting(kernel, candidates) if program.selects else Collecting(candidates))
     if program.keep == PAIR:
-        return Grid(kernel, Storing(roots))
-    return Grid(kernel, Exponential(results) if reduction == "exponential" else Summing(results))
+        return Grid(kernel, Storing(roots), constant(1))
+    if program.reduction == "sum":
+        return Grid(kernel, Summing(results), about_offset([gate(root, 0) for root in roots]))
+    if program.reduction == "exponential":
+        return Grid(kernel, Exponential(results), gate(roots[0], -math.inf))
+    consumer: Consumer
+    if program.reduction == "count":
+        consumer, filtered = Counting(kernel, roots[0]), None
+    else:
+        candidates = Candidates(kernel, roots[0], roots[1])
+        consumer = Selecting(kernel, candidates) if program.selects else Collecting(candidates)
+        filtered = candidates.filtered if program.selects else None
+    if kernel.variant.pruned:
+        return Tree(kernel, consumer, roots[-1], filtered)
+    return Grid(kernel, consumer, roots[-1])
 
 
 class Emitted(NamedTuple):

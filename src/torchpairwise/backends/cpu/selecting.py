@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 
+from ...formula.graph import COLUMN, ROW
 from .candidates import Candidates
 from .frame import Frame, Kernel
 from .tile import Tile
@@ -38,8 +39,9 @@ def _monotone(bits: Value) -> Value:
 
 
 class Selecting:
-    """The state of a panel is each lane's bound, each lane's number waiting, and for each vector of lanes the
-    best keys in order followed by as many places to wait in."""
+    """The state of a panel is four values for each lane: its bound, its number waiting, the index of its k-th
+    best and its bound for higher indices. Then come, for each vector of lanes, the best keys in order and as
+    many places to wait in."""
 
     height, scrambled = 96, True
 
@@ -56,7 +58,7 @@ class Selecting:
     def state_bytes(self, frame: Frame) -> Operand:
         bits = 64 - intrinsic("ctlz", larger(frame["k"], SHORTEST_LIST) - 1, flags="i1 true")
         frame["list"] = frame.function.constant(1) << bits
-        return (frame["list"] * (2 * self._words) + 2) * (8 * self._kernel.panel)
+        return (frame["list"] * (2 * self._words) + 4) * (8 * self._kernel.panel)
 
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:
         return smaller(
@@ -69,10 +71,21 @@ class Selecting:
     def _waiting(self, state: Pointer) -> Pointer:
         return state.cast("i64") + self._kernel.panel
 
+    def _last_index(self, state: Pointer) -> Pointer:
+        return state.cast("i64") + 2 * self._kernel.panel
+
+    def _strict_bounds(self, state: Pointer) -> Pointer:
+        return (state.cast("i64") + 3 * self._kernel.panel).cast(self._kernel.real)
+
+    def bounds(self, tile: Tile, state: Pointer, lowest_index: Value) -> Value:
+        """Each lane's bound for the columns from `lowest_index` on. This is what makes ties cheap."""
+        loses_ties = tile.load(self._last_index(state)) < lowest_index
+        return select(loses_ties, tile.load(self._strict_bounds(state)), tile.load(self._bounds(state)))
+
     def _keys(self, frame: Frame, state: Pointer, lane: Value) -> Pointer:
         within = lane & (self._kernel.width - 1)
         return state.cast("i64") + (
-            (lane - within) * frame["list"] * (2 * self._words) + within + 2 * self._kernel.panel
+            (lane - within) * frame["list"] * (2 * self._words) + within + 4 * self._kernel.panel
         )
 
     def _load(self, keys: Pointer, place: Operand, lanes: int) -> Key:
@@ -108,6 +121,7 @@ class Selecting:
                 function.constant(math.nan, self._kernel.real).broadcast(width)
             )
             (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
+            (self._last_index(state) + lane).store(function.constant(EMPTY).broadcast(width))
             for place in function.range(0, 2 * frame["list"]):
                 self._store(self._keys(frame, state, lane), place, self._empty(frame))
 
@@ -116,7 +130,10 @@ class Selecting:
 
         def offer(row: Value, lane: Value, entry: Value, eligible: Value) -> Value:
             """A key that is too late stays in an uncounted place, where it can do no harm."""
-            key = [select(eligible, word, EMPTY) for word in self._encode(entry, tile.first + row)]
+            key = [
+                select(eligible, word, EMPTY)
+                for word in self._encode(entry, frame.original(COLUMN, tile.first + row))
+            ]
             keys, waiting = self._keys(frame, state, lane), self._waiting(state)[lane]
             self._store(keys, frame["list"] + waiting, key)
             enters = _precedes(key, self._load(keys, frame["k"] - 1, 1))
@@ -125,7 +142,8 @@ class Selecting:
                 frame.call(self._flush, state, lane & -self._kernel.width)
             return enters
 
-        self._candidates.visit(tile, self._bounds(state), offer)
+        lowest = frame["lowest index"] if self._kernel.variant.pruned else tile.first
+        self._candidates.visit(tile, offer, self.bounds(tile, state, lowest), self._bounds(state))
 
     def _emit_flush(self) -> Frame:
         """The routine `(state, first lane)` that merges the waiting keys of one vector into its best."""
@@ -159,8 +177,10 @@ class Selecting:
             self._store(waiting, mirrored, self._empty(frame))
         bitonic_merge(best, length >> 1, length >> 1)
 
-        worst, _ = self._decode(self._load(best, frame["k"] - 1, width))
+        worst, index = self._decode(self._load(best, frame["k"] - 1, width))
         (self._bounds(state) + lane).store(self._candidates.bound(worst))
+        (self._strict_bounds(state) + lane).store(self._candidates.strict_bound(worst))
+        (self._last_index(state) + lane).store(select((index < 0) | worst.ne(worst), EMPTY, index))
         (self._waiting(state) + lane).store(function.constant(0).broadcast(width))
         return frame
 
@@ -180,7 +200,8 @@ class Selecting:
         for lane in function.range(0, lanes, self._kernel.width):
             frame.call(self._flush, state, lane)
         for lane in function.range(0, lanes):
+            row = frame.original(ROW, first_lane + lane)
             for place in function.range(0, k):
                 found = self._decode(self._load(self._keys(frame, state, lane), place, 1))
                 for result, value in zip(results, found, strict=True):
-                    result[(first_lane + lane) * k + place] = value
+                    result[row * k + place] = value

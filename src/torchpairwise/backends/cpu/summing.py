@@ -103,16 +103,17 @@ class Summing:
 
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
         kernel, function = frame.kernel, frame.function
-        starts = iter(self._starts(frame))
+        starts, laned = iter(self._starts(frame)), laned_axis(kernel.program.keep)
         element = "i64" if kernel.program.reduction == "count" else kernel.real
         for index, outputs in enumerate(self._results, len(kernel.program.outputs) - len(self._results)):
             start, *_ = (next(starts) for _ in outputs)
             width = frame.features(outputs[0].feature) * len(outputs)
-            result = frame.result(index, element, frame[LENGTH[laned_axis(kernel.program.keep)]] * width)
+            result = frame.result(index, element, frame[LENGTH[laned]] * width)
             for lane in function.range(0, lanes):
+                sample = frame.original(laned, first_lane + lane)
                 for place in function.range(0, width):
                     total = state.cast("double")[(place + start) * kernel.panel + lane]
-                    result[(first_lane + lane) * width + place] = total.to(element)
+                    result[sample * width + place] = total.to(element)
 
 
 class Counting(Summing):

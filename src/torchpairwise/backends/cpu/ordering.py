@@ -1,0 +1,111 @@
+"""Puts points in the order of a k-d tree's leaves: each aligned run of a power of two is a cell."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import struct
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .builder import Function, Module
+from .frame import ELEMENTS
+from .launch import parallel_for
+from .plan import link
+from .target import host
+from .values import Pointer, Value, blocks, larger, select, smaller
+
+SMALLEST_CELL = 8
+# A cell this large is split in a call of its own, so that threads share the rest and Ctrl-C gets its turn.
+LARGEST_TASK = 2**13
+
+_PARALLEL_FOR = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, ctypes.c_void_p, ctypes.c_char_p)
+
+
+def spatial_order(points: Tensor) -> Tensor:
+    """The indices `[B, N]` that order float32 or float64 points `[B, N, D]`, for N below 2³¹."""
+    items, count, features = points.shape
+    # A record is a point's coordinates and, in its last lane, the bits of its index.
+    records = points.new_zeros(items, count, 1 << features.bit_length())
+    torch.nan_to_num(points, out=records[..., :features])
+    indices = records.view(torch.int32 if points.dtype == torch.float32 else torch.int64)[..., -1]
+    indices.copy_(torch.arange(count))
+    library = _library(points.dtype, features)
+    span = 1 << (count - 1).bit_length()
+    while span > SMALLEST_CELL:
+        finest = span // 2 if span > LARGEST_TASK else SMALLEST_CELL
+        context = struct.pack("P3q", records.data_ptr(), count, span, finest)
+        _PARALLEL_FOR(parallel_for() or 0)(0, items * math.ceil(count / span), 1, library["split"], context)
+        span = finest
+    return indices.long()
+
+
+@functools.cache
+def _library(dtype: torch.dtype, features: int) -> Any:
+    module = Module(host())
+    function = module.function("split", ["i64", "i64", "ptr"], export=True)
+    begin, end, context = function.arguments
+    count, span, finest = (Pointer(context, "i64")[place] for place in (1, 2, 3))
+    width = 1 << features.bit_length()
+    for task in function.range(begin, end):
+        item, first = task // blocks(count, span), task % blocks(count, span) * span
+        records = Pointer(Pointer(context, "ptr")[0], ELEMENTS[dtype]) + item * count * width
+        size = function.variable(span)
+        with function.repeat(lambda: size.value > finest):  # noqa: B023
+            half = size.value >> 1
+            for low in function.range(first, smaller(first + span, count - half), size.value):
+                cell, length = records + low * width, smaller(size.value, count - low)
+                axis = _widest_axis(function, cell, length, width, features)
+                _select(function, cell, length, half, width, axis)
+            size.value = half
+    return link(str(module), host(), "split")
+
+
+def _widest_axis(function: Function, records: Pointer, count: Value, width: int, features: int) -> Value:
+    """Judged by 64 of the points at most, which a few far ones seldom mislead."""
+    coordinates = function.lane_numbers("i32", width) < features
+    low, high = (function.variable(select(coordinates, records.load(width), 0)) for _ in range(2))
+    for place in function.range(0, count, blocks(count, 64)):
+        point = select(coordinates, (records + place * width).load(width), 0)
+        low.value, high.value = smaller(low.value, point), larger(high.value, point)
+    extents = function.allocate(records.element, width)
+    extents.store(high.value - low.value)
+    axis = function.constant(0)
+    for other in range(1, features):
+        axis = select(extents[other] > extents[axis], other, axis)
+    return axis
+
+
+def _select(function: Function, records: Pointer, count: Value, rank: Value, width: int, axis: Value) -> None:
+    """Quickselect without branches on the data: the `rank` lowest along `axis` come first."""
+    low, high, seed = function.variable(0), function.variable(count), function.variable(count)
+
+    def partition(pivot: Value, with_equal: bool) -> Value:
+        boundary = function.variable(low.value)
+        for place in function.range(low.value, high.value):
+            here, there = records + place * width, records + boundary.value * width
+            key, record = here[axis], here.load(width)
+            here.store(there.load(width))
+            there.store(record)
+            boundary.value += (key <= pivot if with_equal else key < pivot).to("i64")
+        return boundary.value
+
+    with function.repeat(lambda: (low.value < rank) & (rank < high.value)):
+        samples = []
+        for _ in range(3):
+            seed.value = (seed.value * 1664525 + 1013904223) & 0xFFFFFFFF
+            samples.append(
+                records[(low.value + (seed.value * (high.value - low.value) >> 32)) * width + axis]
+            )
+        a, b, c = samples
+        pivot = larger(smaller(a, b), smaller(larger(a, b), c))
+        boundary = partition(pivot, False)
+        for is_lowest in function.either(boundary.eq(low.value)):
+            if is_lowest:
+                low.value = partition(pivot, True)
+            else:
+                high.value = select(rank <= boundary, boundary, high.value)
+                low.value = select(rank <= boundary, low.value, boundary)
