@@ -8,8 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from .. import backends
-from ..catalog.entry import Metric
-from ..formula.graph import COLUMN, ROW
+from ..catalog.entry import Entry
 from ..neighbors.search import Neighbors, Pairs, Search
 from ..streaming import ragged, spellings, terms
 from ..streaming.expression import Expression
@@ -18,6 +17,9 @@ from ..streaming.lazy import LazyPairwise
 from . import binding
 
 spellings.register()
+
+# Options that a metric estimates from all the samples when they are not given.
+_ESTIMATED = ("V", "VI")
 
 
 def lazy(
@@ -40,25 +42,33 @@ def lazy(
     `x1_lengths` and `x2_lengths`, integers `[...]`, say how many samples of each batch item are real. The
     rest are padding, which may hold anything and which every consumer leaves out.
     """
-    settings = None if backend is None else backends.check_name(backend), check_chunk_size(chunk_size)
-    is_self = x2 is None or (x2 is x1 and x1_lengths is x2_lengths)
-    x1, x2 = _converted(x1, "x1"), None if is_self else _converted(x2, "x2")
-    if x1_lengths is None and x2_lengths is None:
-        bound = binding.expression(x1, x2, metric, options)
-        return LazyPairwise(Expression(*bound[:4], *settings, bound.wide), None, _points(bound, x1, x2))
-
-    if is_self and x2_lengths is not None and x2_lengths is not x1_lengths:
-        raise ValueError("x2_lengths needs x2; without x2, x1_lengths holds for both sides")
-    padded = binding.expression(x1, x2, metric, options)
-    rows = columns = ragged.presence(x1_lengths, padded.shape[-2], padded.device, "x1_lengths")
-    x1 = x1 if x1_lengths is None else ragged.with_harmless_padding(x1, rows)
-    if not is_self:
-        columns = ragged.presence(x2_lengths, padded.shape[-1], padded.device, "x2_lengths")
-        x2 = x2 if x2_lengths is None else ragged.with_harmless_padding(x2, columns)
+    name, side = None if backend is None else backends.check_name(backend), check_chunk_size(chunk_size)
+    if x2 is x1 and x1_lengths is x2_lengths:
+        x2 = x2_lengths = None
+    x1, x2, present = _converted(x1, "x1"), _converted(x2, "x2"), None
+    if x1_lengths is not None or x2_lengths is not None:
+        resolved = binding.resolve(metric)
+        names = [parameter.name for parameter in resolved.parameters] if isinstance(resolved, Entry) else []
+        if "x1_lengths" in names:
+            # These are the lengths of single samples, such as clouds or sequences.
+            options = {**options, "x1_lengths": x1_lengths, "x2_lengths": x2_lengths}
+        else:
+            if missing := [name for name in _ESTIMATED if name in names and options.get(name) is None]:
+                raise ValueError(
+                    f"{missing[0]} is required with lengths, since padding would enter its estimate"
+                )
+            rank = (
+                resolved.sample_ndims[0]
+                if isinstance(resolved, Entry)
+                else getattr(resolved, "sample_ndim", 1)
+            )
+            x1, x2, present = ragged.unpadded(x1, x2, x1_lengths, x2_lengths, rank)
     bound = binding.expression(x1, x2, metric, options)
-    sides = terms.leaf("both", (rows, columns), (ROW, COLUMN), symmetric=is_self)
-    entries = terms.first(Expression(*bound[:4], *settings, bound.wide), sides)
-    return LazyPairwise(entries, (rows, columns), _points(bound, x1, x2))
+    entries = Expression(*bound[:4], name or bound.backend, side or bound.chunk_size, bound.wide)
+    if present is not None:
+        # The lengths may bring batch axes.
+        entries = terms.first(entries, ragged.condition(present))
+    return LazyPairwise(entries, present, _points(bound, x1, x2))
 
 
 def _converted(samples: Any, name: str) -> Any:
@@ -76,10 +86,9 @@ def _points(bound: Expression, x1: Any, x2: Any) -> tuple[Tensor, Tensor] | None
 
 
 def _search(x1: Any, x2: Any, metric: Any, exclude_self: bool | None, mask: Any, options: Any) -> Search:
-    resolved = binding.resolve(metric)
-    is_similarity = isinstance(resolved, Metric) and resolved.role == "kernel"
-    exclude_self = x2 is None if exclude_self is None else bool(exclude_self)
-    return Search.among(lazy(x1, x2, metric, **options), is_similarity, exclude_self, mask)
+    exclude_self = binding.is_self(x1, x2) if exclude_self is None else bool(exclude_self)
+    matrix = lazy(x1, x2, metric, **options)
+    return Search.among(matrix, binding.is_similarity(metric, x1), exclude_self, mask)
 
 
 def knn(
@@ -154,9 +163,12 @@ def radius_pairs(
 ) -> Iterator[Pairs]:
     """The entries of `radius_graph` in order, as chunks `(rows, columns, distances)` of at most `max_pairs`.
 
-    Memory does not grow with the number of pairs. Without `x2`, each pair comes once, its lower index first.
+    Memory does not grow with the number of pairs. Without `x2`, each pair comes once, its lower index first;
+    a named metric that is asymmetric gives both directions.
     """
+    resolved = binding.resolve(metric)
     if as_integer(max_pairs, "max_pairs") < 1:
         raise ValueError(f"max_pairs must be at least 1, got {max_pairs}")
     search = _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius")
-    return (search.each_pair_once() if x2 is None else search).pairs(int(max_pairs))
+    once = binding.is_self(x1, x2) and (not isinstance(resolved, Entry) or resolved.symmetric)
+    return (search.each_pair_once() if once else search).pairs(int(max_pairs))

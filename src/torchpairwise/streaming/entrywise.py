@@ -11,13 +11,12 @@ import torch
 from torch import Tensor
 
 from ..formula.graph import COLUMN, ROW, UNIFORM
-from . import masks, programs, terms
+from . import masks, programs, ragged, terms
 from .expression import Expression
 from .inputs import as_vector, check_device
 from .linear import LinearMap, is_scalar
+from .ragged import Sides
 from .tiles import TileFunction
-
-Sides = tuple[Tensor, Tensor]
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
@@ -68,9 +67,7 @@ class Entrywise(LinearMap):
         return type(self)(self.expression.transposed(), present, points)
 
     def not_padding(self) -> Expression | None:
-        if self.present is None:
-            return None
-        return terms.leaf("both", self.present, (ROW, COLUMN), symmetric=self.present[0] is self.present[1])
+        return None if self.present is None else ragged.condition(self.present)
 
     def padded_with_zeros(self) -> Expression:
         kept = self.not_padding()
@@ -149,8 +146,8 @@ class Entrywise(LinearMap):
     def row_index(self) -> Any:
         """An int64 matrix of this shape whose entry `(i, j)` is `i`."""
         indices = terms.tensor(torch.arange(self.shape[-2], device=self.device), ROW)
-        exact = Expression(*indices[:6], bool(self.shape[-2] > terms.EXACT_INTEGERS))
-        return self._with(terms.spanning(exact, self.expression))
+        places = Expression(*indices[:6], bool(self.shape[-2] > terms.EXACT_INTEGERS // 4))
+        return self._with(terms.spanning(places, self.expression))
 
     def column_index(self) -> Any:
         """An int64 matrix of this shape whose entry `(i, j)` is `j`."""

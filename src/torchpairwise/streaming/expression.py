@@ -86,13 +86,15 @@ class Expression(NamedTuple):
     def at(self, rows: Tensor, columns: Tensor, values: Tensor | None = None) -> Tensor:
         """The entries at pairs `[..., P]`, or 0 where an index is negative. If their `values` are known
         already, this only attaches the derivatives."""
-        operands = [
-            tiles.gather(operand, rows, columns) if axes == PAIR else operand
-            for operand, (axes, _) in zip(self.operands, programs.axes_of(self.text), strict=True)
-        ]
-        text = programs.listed(self.text, values is not None)
-        known = [] if values is None else [values]
-        return evaluate(text, [rows, columns, *operands, *known], self.numbers, self.settings())[0]
+        operands = self.with_operands(
+            lambda x, axes, _: tiles.gather(x, rows, columns) if axes == PAIR else x
+        )
+        # Once gathered, pair tensors no longer tell how many rows and columns there are.
+        has_pairs = any(axes == PAIR for axes, _ in programs.axes_of(self.text))
+        sides = [rows.new_zeros(()).expand(length) for length in self.shape[-2:]] if has_pairs else []
+        text = programs.listed(self.text, has_pairs, values is not None)
+        tensors = [rows, columns, *operands.operands, *sides, *([] if values is None else [values])]
+        return evaluate(text, tensors, self.numbers, self.settings())[0]
 
     def transposed(self) -> Expression:
         if programs.is_symmetric(self.text):

@@ -395,7 +395,8 @@ def as_lazy(matrix: Any, *, chunk_size: int | None = None) -> Any:
 class Softmax(LinearMap):
     def __init__(self, logits: LazyPairwise, kept: LazyPairwise | None) -> None:
         super().__init__([logits, kept], logits.shape)
-        self.logits, self.kept = logits, kept
+        self.logits = logits
+        self.kept = None if kept is None else LazyPairwise(kept.expression.with_dtype(torch.bool))
 
     def _weights(self) -> Selection:
         return statistics.softmax(

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import numbers
+import operator
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,13 +14,20 @@ import torch
 from torch import Tensor
 
 from ..formula.program import broadcast_batches
+from ..formula.tracer import structural
 from .capacity import check_fits
 from .inputs import as_factor, as_integer, as_tensor, check_device
 
 Dims = int | Sequence[int] | None
 
-# What `torch.<name>(...)` does when it meets a linear map, filled in by `spellings`.
+# What each of PyTorch's functions does when it meets a linear map, filled in by `spellings`.
 SPELLINGS: dict[str, Callable[..., Any]] = {}
+
+
+@structural
+def _name_of(function: Any) -> str:
+    name: str = function.__name__
+    return name.strip("_")
 
 
 def is_scalar(value: Any) -> bool:
@@ -27,6 +36,17 @@ def is_scalar(value: Any) -> bool:
 
 def floating(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype.is_floating_point else torch.get_default_dtype()
+
+
+class _KeepsOperandOrder(classmethod):
+    """Dynamo hands `lazy @ v` to `__torch_function__` as `v @ lazy`, since its table of reflected operators
+    lacks `@`. It looks that method up just before it reads the table, so the entry is supplied then. Doing it
+    on import would take a second, to import Dynamo."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        builtins = sys.modules.get("torch._dynamo.variables.builtin")
+        getattr(builtins, "BUILTIN_TO_TENSOR_RFN_MAP", {}).setdefault(operator.matmul, Tensor.__rmatmul__)
+        return super().__get__(instance, owner)
 
 
 class LinearMap:
@@ -113,9 +133,9 @@ class LinearMap:
             "a lazy matrix has no single truth value; use .any() or .all(), and & or | to combine"
         )
 
-    @classmethod
-    def __torch_function__(cls, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name = function.__name__.strip("_")
+    @_KeepsOperandOrder
+    def __torch_function__(cls: Any, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = _name_of(function)
         if name not in SPELLINGS:
             raise TypeError(
                 f"torch's {name} does not take a lazy matrix; use its methods, torchpairwise.linalg, "

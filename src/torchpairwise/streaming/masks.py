@@ -33,10 +33,10 @@ class PairMask:
     def __or__(self, other: Any) -> PairMask:
         return self._with("logical_or", other)
 
-    def __invert__(self) -> PairMask:
+    def logical_not(self) -> PairMask:
         return self._with("logical_not")
 
-    __rand__, __ror__ = __and__, __or__
+    __rand__, __ror__, __invert__ = __and__, __or__, logical_not
 
     def __bool__(self) -> bool:
         raise TypeError("a mask has no single truth value; combine masks with &, | and ~")
@@ -101,7 +101,7 @@ def same_group(labels: Any, other: Any = None) -> PairMask:
 
 def different_group(labels: Any, other: Any = None) -> PairMask:
     """The pairs that `same_group` leaves out."""
-    return ~same_group(labels, other)
+    return same_group(labels, other).logical_not()
 
 
 def _offset_is(comparison: str, bound: int) -> PairMask:

@@ -99,23 +99,28 @@ def restricted(text: str) -> str:
     return serialize(Program(spaces, tuple(Output(root) for root in roots)))
 
 
-def _split(node: Node) -> tuple[Node | None, Node | None]:
-    """Two terms that add up to `node`, of which the second is 0 off the diagonal. None stands for 0."""
+Split = tuple[Node | None, Node | None]
+
+
+def _split(node: Node, done: dict[Node, Split]) -> Split:
+    """Two terms that add up to `node`, of which the second is 0 off the diagonal. None stands for 0.
+
+    `done` holds those of its arguments.
+    """
     on_diagonal = offset().eq(0)
-    if node is on_diagonal or (
-        node.op == "where" and node.args[0] is on_diagonal and node.args[2].literal == 0
-    ):
+    is_embedded = node.op == "where" and node.args[0] is on_diagonal and node.args[2].literal == 0
+    if node is on_diagonal or is_embedded:
         return None, node
-    if node.op in ("add", "sub"):
-        parts = [
-            a if b is None else apply(node.op, 0 if a is None else a, b)
-            for a, b in zip(*map(_split, node.args), strict=True)
-        ]
-        return parts[0], parts[1]
     varying = [arg for arg in node.args if arg.axes != UNIFORM]
+    if all(done[arg][1] is None for arg in varying):
+        return node, None
+    if node.op in ("add", "sub"):
+        pairs = zip(done[node.args[0]], done[node.args[1]], strict=True)
+        rest, diagonal = (a if b is None else apply(node.op, a or 0, b) for a, b in pairs)
+        return rest, diagonal
     if len(varying) == 1 and (node.op in ("mul", "neg") or (node.op == "div" and varying[0] is node.args[0])):
-        parts = [part and rewrite([node], given={varying[0]: part})[0] for part in _split(varying[0])]
-        return parts[0], parts[1]
+        rest, diagonal = (part and rewrite([node], given={varying[0]: part})[0] for part in done[varying[0]])
+        return rest, diagonal
     return node, None
 
 
@@ -123,21 +128,24 @@ def _split(node: Node) -> tuple[Node | None, Node | None]:
 def split_diagonal(text: str) -> tuple[str | None, str | None]:
     """The programs of a matrix and of a diagonal matrix that add up to this one, or None for either."""
     program = parse(text)
-    if not uses_offset(text):
-        return text, None
+    done: dict[Node, Split] = {}
+    for node in walk(program.roots):
+        done[node] = _split(node, done)
     rest, diagonal = (
         None if part is None else serialize(replace(program, outputs=(Output(part),)))
-        for part in _split(program.roots[0])
+        for part in done[program.roots[0]]
     )
     return rest, diagonal
 
 
 @structural
-def listed(text: str, values_given: bool) -> str:
-    """Takes row and column indices before the operands. With `values_given` it takes the entries after them,
-    and only lends those their derivatives. Pair tensors must come gathered."""
+def listed(text: str, sides_given: bool, values_given: bool) -> str:
+    """Takes row and column indices before the operands. After them it may take a row and a column operand
+    that only give the size, and the entries, to which it then only lends their derivatives. Pair tensors must
+    come gathered."""
     program = parse(text)
-    spaces = (Space(PAIR), Space(PAIR), *program.operands, *[Space(PAIR)] * values_given)
+    sides = [Space(ROW), Space(COLUMN)] * sides_given
+    spaces = (Space(PAIR), Space(PAIR), *program.operands, *sides, *[Space(PAIR)] * values_given)
     (entry,) = _moved(program, spaces, 2, offset())
     if values_given:
         entry = apply("declared", operand(len(spaces) - 1, Space(PAIR)), entry, 1)

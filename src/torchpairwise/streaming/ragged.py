@@ -7,11 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..formula.graph import COLUMN, ROW
+from ..formula.program import broadcast_batches
 from . import terms
+from .expression import Expression
 from .inputs import as_tensor, check_device
 
+# Something of the rows and the same of the columns.
+Sides = tuple[Tensor, Tensor]
 
-def presence(lengths: Any, count: int, device: torch.device, name: str) -> Tensor:
+
+def _presence(lengths: Any, count: int, device: torch.device, name: str) -> Tensor:
     """For `lengths [...]`, which of the `count` samples of each item are not padding."""
     if lengths is None:
         return torch.ones(count, dtype=torch.bool, device=device)
@@ -27,9 +33,29 @@ def presence(lengths: Any, count: int, device: torch.device, name: str) -> Tenso
     return (torch.arange(count, device=device) < lengths) & (checked != 0)
 
 
-def with_harmless_padding(samples: Any, present: Tensor) -> Any:
-    """Padding may be NaN or outside a metric's domain, so it becomes a row that every metric accepts."""
-    if not isinstance(samples, Tensor) or samples.dtype == torch.bool:
-        return samples
+def _side(samples: Any, lengths: Any, rank: int, name: str) -> tuple[Any, Tensor]:
+    if len(getattr(samples, "shape", ())) <= rank:
+        raise TypeError(f"lengths need {name} as padded samples [..., N, D], got {type(samples).__name__}")
+    present = _presence(lengths, samples.shape[-1 - rank], samples.device, f"{name}_lengths")
+    if lengths is None or not isinstance(samples, Tensor) or samples.dtype == torch.bool:
+        return samples, present
+    # Padding may be NaN or outside a metric's domain, so it becomes a row that every metric accepts.
     harmless = 1 + torch.arange(samples.shape[-1], device=samples.device) % 2
-    return torch.where(present[..., None], samples, harmless.to(samples.dtype))
+    broadcast_batches([tuple(present.shape[:-1]), tuple(samples.shape[: -1 - rank])])
+    return torch.where(present[(..., *[None] * rank)], samples, harmless.to(samples.dtype)), present
+
+
+def unpadded(x1: Any, x2: Any, x1_lengths: Any, x2_lengths: Any, rank: int) -> tuple[Any, Any, Sides]:
+    """Both sides with harmless padding, and which rows and columns are real. A sample has `rank` axes."""
+    x1, rows = _side(x1, x1_lengths, rank, "x1")
+    if x2 is None:
+        if x2_lengths is not None and x2_lengths is not x1_lengths:
+            raise ValueError("x2_lengths needs x2; without x2, x1_lengths holds for both sides")
+        return x1, None, (rows, rows)
+    x2, columns = _side(x2, x2_lengths, rank, "x2")
+    return x1, x2, (rows, columns)
+
+
+def condition(present: Sides) -> Expression:
+    """True where neither the row nor the column is padding."""
+    return terms.leaf("both", present, (ROW, COLUMN), symmetric=present[0] is present[1])

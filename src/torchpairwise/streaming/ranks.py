@@ -15,12 +15,13 @@ from .tiles import spans
 # The entries that are stored at once to find the quantiles of rows.
 BAND_ENTRIES = 2**22
 
-_ROUNDINGS: dict[str, tuple[Callable[[Tensor], Tensor], ...]] = {
-    "linear": (torch.floor, torch.ceil),
-    "midpoint": (torch.floor, torch.ceil),
-    "lower": (torch.floor,),
-    "higher": (torch.ceil,),
-    "nearest": (torch.round,),
+_ROUND: dict[str, Callable[[float], int]] = {"floor": math.floor, "ceil": math.ceil, "round": round}
+_ROUNDINGS: dict[str, tuple[str, ...]] = {
+    "linear": ("floor", "ceil"),
+    "midpoint": ("floor", "ceil"),
+    "lower": ("floor",),
+    "higher": ("ceil",),
+    "nearest": ("round",),
 }
 
 
@@ -75,18 +76,22 @@ def quantile(selection: Selection, q: float, interpolation: str) -> Tensor:
     if 0 in selection.entries.shape:
         return selection.sums(selection.entries)[0] * math.nan
     place = q * (counts - 1).clamp(min=0).double()
-    ranks = torch.stack([rounding(place).long() for rounding in _ROUNDINGS[interpolation]], -1)
-    found = _in_matrix(selection, ranks) if selection.whole else _in_rows(selection, ranks, q)
+    roundings = _ROUNDINGS[interpolation]
+    ranks = torch.stack([getattr(place, rounding)().long() for rounding in roundings], -1)
+    target = _ROUND[roundings[-1]](q * (selection.entries.shape[-1] - 1))
+    found = _in_matrix(selection, ranks) if selection.whole else _in_rows(selection, ranks, target)
     low, high = found[..., 0], found[..., -1]
     share = (place - place.floor()).to(low.dtype) if interpolation == "linear" else 0.5
     between = torch.where((low == high) & low.isinf(), low, torch.lerp(low, high, share))
     return torch.where(counts == 0, math.nan, between)
 
 
-def _in_rows(selection: Selection, ranks: Tensor, q: float) -> Tensor:
-    """The entries of these `ranks [..., N, R]`, which are next to the quantile `q`, from bands of rows."""
-    # The wanted entry of every row moves to one rank, so that a partial sort will do.
-    target = math.ceil(q * (selection.entries.shape[-1] - 1))
+def _in_rows(selection: Selection, ranks: Tensor, target: int) -> Tensor:
+    """The entries of these `ranks [..., N, R]`, which are equal or adjacent, from bands of rows.
+
+    The last of them is `target` in a full row. In the others, absent entries count as -inf until it is, so
+    that one partial sort serves all rows.
+    """
     values, indices = [], []
     with torch.no_grad():
         for span, band in _bands(selection):

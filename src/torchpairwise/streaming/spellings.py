@@ -12,6 +12,7 @@ from .linear import SPELLINGS, LinearMap
 from .structured import block
 
 _METHODS = [*REDUCTIONS, *"topk quantile softmax diagonal clamp detach".split()]
+_REFLECTED = "add sub mul div truediv pow matmul and or xor".split()
 _ALIASES = {
     "subtract": "sub",
     "multiply": "mul",
@@ -55,7 +56,7 @@ def _entrywise(name: str) -> Callable[..., Any]:
         values += tuple(
             [named.pop(key) for key in ("condition", "input", "other", "exponent") if key in named]
         )
-        if any(named.values()):
+        if any(value is not None for value in named.values()):
             raise TypeError(f"torch.{name} takes no {', '.join(named)} with a lazy matrix")
         return combine(name, *(values if alpha is None else (values[0], values[1] * alpha)))
 
@@ -89,21 +90,24 @@ def _block_diag(*matrices: Any) -> LinearMap:
     return block([[matrices[i] if i == j else None for j in places] for i in places])
 
 
+def _reflected(call: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda right, left: call(left, right)
+
+
 def register() -> None:
-    SPELLINGS.update({name: _entrywise(name) for name in terms.FUNCTIONS})
-    SPELLINGS.update({name: _method(name) for name in _METHODS})
-    SPELLINGS.update(
-        {
-            "min": _extreme("min", "minimum"),
-            "max": _extreme("max", "maximum"),
-            "median": _median,
-            "matmul": _matmul,
-            "transpose": _transpose,
-            "t": _transpose,
-            "trace": lambda input: _method("diagonal")(input).sum(-1),
-            "hstack": lambda tensors: block([list(tensors)]),
-            "vstack": lambda tensors: block([[matrix] for matrix in tensors]),
-            "block_diag": _block_diag,
-        }
-    )
-    SPELLINGS.update({alias: SPELLINGS[name] for alias, name in _ALIASES.items()})
+    calls = {name: _entrywise(name) for name in terms.FUNCTIONS} | {name: _method(name) for name in _METHODS}
+    calls |= {
+        "min": _extreme("min", "minimum"),
+        "max": _extreme("max", "maximum"),
+        "median": _median,
+        "matmul": _matmul,
+        "transpose": _transpose,
+        "t": _transpose,
+        "trace": lambda input: _method("diagonal")(input).sum(-1),
+        "hstack": lambda tensors: block([list(tensors)]),
+        "vstack": lambda tensors: block([[matrix] for matrix in tensors]),
+        "block_diag": _block_diag,
+    }
+    calls |= {alias: calls[name] for alias, name in _ALIASES.items()}
+    calls |= {f"r{name}": _reflected(calls[name]) for name in _REFLECTED}
+    SPELLINGS.update(calls)

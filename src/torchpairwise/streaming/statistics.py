@@ -19,6 +19,11 @@ def divided(sums: Tensor, mass: Tensor) -> Tensor:
     return torch.where(mass == 0, 0, sums / torch.where(mass == 0, 1, mass))
 
 
+def _ratio(sums: Tensor, mass: Tensor) -> Tensor:
+    """`sums / mass`. Without mass it is NaN or infinite, but spoils no gradient."""
+    return torch.where(mass == 0, sums.detach() / 0, divided(sums, mass))
+
+
 def product(selection: Selection, values: Tensor) -> Tensor:
     """With `values [M]` or `[..., M, Q]`."""
     return selection.sums(apply("mul", selection.entries, terms.tensor(values, COLUMN, values.ndim > 1)))[0]
@@ -73,36 +78,36 @@ def prod(selection: Selection) -> Tensor:
     return (1 - 2 * (negatives.detach() % 2)) * logarithm.exp() * factor
 
 
-def _weighted_sums(selection: Selection, weights: Expression | float, *others: Expression) -> list[Tensor]:
-    """The sums of the weighted entries, the weights and the `others`."""
+def _weighted_sums(selection: Selection, weights: Expression | float) -> list[Tensor]:
+    """The sums of the weighted entries and of the weights."""
     weighted = apply("mul", selection.entries, weights)
     if not isinstance(weights, Expression):
-        return selection.sums(weighted, weights, *others)
-    first, *sums, negatives = selection.sums(weighted, weights, *others, apply("lt", weights, 0))
+        return selection.sums(weighted, weights)
+    first, *sums, negatives = selection.sums(weighted, weights, apply("lt", weights, 0))
     return [terms.required(first[None], negatives[None] == 0, "weights must be at least 0")[0], *sums]
 
 
 def mean(selection: Selection, weights: Expression | float = 1) -> Tensor:
     sums, mass = _weighted_sums(selection, weights)
-    return sums / mass
+    return _ratio(sums, mass)
 
 
 def variance(selection: Selection, correction: float, weights: Expression | float = 1) -> Tensor:
     with torch.no_grad():
-        centre = mean(selection, weights).detach()
+        centre = divided(*_weighted_sums(selection, weights)).detach()
     # The formula holds around any centre, so the mean's rounding and derivatives do not matter.
     deviations = apply("sub", selection.entries, selection.spread(centre))
     weighted = apply("mul", deviations, weights)
     drift, squares, mass, squared_mass = selection.sums(
         weighted, apply("mul", weighted, deviations), weights, apply("square", weights)
     )
-    spread = (squares - drift * (drift / mass)).clamp(min=0)
-    return spread / (mass - correction * (squared_mass / mass)).clamp(min=0)
+    spread = (squares - drift * divided(drift, mass)).clamp(min=0)
+    return _ratio(spread, (mass - correction * divided(squared_mass, mass)).clamp(min=0))
 
 
 def root(values: Tensor) -> Tensor:
     """The square root, with gradient 0 at 0."""
-    return torch.where(values == 0, 0, torch.where(values == 0, 1, values).sqrt())
+    return torch.where(values > 0, torch.where(values > 0, values, 1).sqrt(), values.detach())
 
 
 def _centred(selection: Selection, unbiased: bool) -> Expression:

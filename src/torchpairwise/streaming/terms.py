@@ -231,7 +231,11 @@ def apply(name: str, *given: Expression | float) -> Expression:
     terms = [_as_term(term) for term in given]
     joined = join(*terms)
     text, dtype = _applied(name, joined.text), _result_dtype(name, terms)
-    return Expression(text, joined.operands, joined.numbers, dtype, *joined[4:])
+    is_integer = not dtype.is_floating_point and dtype != torch.bool
+    # Integers stay in float32 only while nothing can take them far past the range of the indices.
+    may_grow = name in ("add", "mul", "pow", "square") or any(_is_scalar(term) for term in terms)
+    wide = joined.wide or (is_integer and may_grow)
+    return Expression(text, joined.operands, joined.numbers, dtype, joined.backend, joined.chunk_size, wide)
 
 
 def both(*conditions: Expression | None) -> Expression | None:
