@@ -25,6 +25,8 @@ def as_samples(x1: Any, x2: Any) -> tuple[Any, Any]:
     first = x1 if type(x1) is PackedBits else as_tensor(x1, "x1")
     if x2 is None or type(x2) is PackedBits:
         return first, x2
+    if isinstance(x2, str):
+        raise TypeError(f"x2 must be a tensor or None, got a string; write metric={x2!r}")
     return first, first if x2 is x1 else as_tensor(x2, "x2")
 
 

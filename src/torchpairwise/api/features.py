@@ -152,7 +152,19 @@ class PreparedFeatureComparison(binding.Prepared):
         return self.comparison.role
 
     def _has_metric(self) -> bool:
-        return isinstance(self.comparison.head, (Entry, binding.Comparison))
+        """Also checks that the features are its samples, since extra axes would pass for a batch."""
+        head = self.comparison.head
+        if not isinstance(head, (Entry, binding.Comparison)):
+            return False
+        wanted = head.sample_ndims if isinstance(head, Entry) else (head.sample_ndim,)
+        for features, leading in zip((self.features1, self.features2), self.leading_ranks, strict=True):
+            ranks = tuple(leaf.ndim - leading for leaf in pytree.tree_leaves(features) if leaf is not None)
+            if features is not None and ranks != wanted:
+                raise ValueError(
+                    f"the metric compares features of {list(wanted)} axes a sample, but the encoder gave "
+                    f"{list(ranks)}; flatten them in the encoder, or give a head"
+                )
+        return True
 
     def __call__(self) -> Tensor:
         head = self.comparison.head

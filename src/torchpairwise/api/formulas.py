@@ -63,6 +63,9 @@ def _sorted_out(
             if parameter.kind in ("real", "scale"):
                 numbers.append(value)
                 value = "number"
+            elif torch.compiler.is_dynamo_compiling():
+                # With dynamic shapes a float is symbolic, but this one selects the formula.
+                value = torch.fx.experimental.symbolic_shapes.guard_scalar(value)
         kinds.append(value)
     return tensors, tuple(numbers), tuple(kinds)
 

@@ -46,8 +46,9 @@ def compare(
 
 
 def _indices(given: Any, name: str, count: int, device: torch.device) -> Tensor:
-    if isinstance(given, (list, tuple)):
-        given = torch.tensor(given, device=device) if given else torch.arange(0, device=device)
+    if isinstance(given, (int, list, tuple, range)):
+        given = torch.tensor(given, device=device)
+        given = given if given.numel() else given.long()
     indices = as_tensor(given, name)
     if indices.is_floating_point() or indices.dtype == torch.bool:
         raise TypeError(f"{name} must hold integers, got {indices.dtype}; for a mask, use its nonzero()")

@@ -64,6 +64,10 @@ class Entry:
     inputs: tuple[str, ...] = ("x",)  # the tensors that make up one side
     sample_ndims: tuple[int, ...] = (1,)  # the rank of one sample of each
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A module that holds an entry is copied and pickled with the entry's name alone."""
+        return _entry_named, (self.name,)
+
     @property
     def modes(self) -> tuple[str, ...]:
         return ("all_pairs", "paired", *["condensed"] * self.symmetric, "single")
@@ -87,6 +91,10 @@ class Metric(Entry):
 
 
 ENTRIES: dict[str, Entry] = {}
+
+
+def _entry_named(name: str) -> Entry:
+    return ENTRIES[name]
 
 
 def _registrar(role: Role, usual_suffix: str) -> Callable[..., Callable[[Formula], Formula]]:

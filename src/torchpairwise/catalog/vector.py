@@ -123,6 +123,15 @@ def seuclidean(x: Any, y: Any, variances: Any) -> Any:
     return ((x - y).square() / variances).sum().sqrt()
 
 
+def _typical(samples: Tensor) -> Any:
+    """A centre that no outlier or NaN moves. Products of samples far from the origin would cancel."""
+    if samples.shape[-2] == 0:
+        return 0
+    spread = torch.arange(15, device=samples.device) * samples.shape[-2] // 15
+    some = widened(samples.detach().index_select(-2, spread))
+    return some.nanmedian(-2, keepdim=True).values.nan_to_num(0, 0, 0)
+
+
 def _with_products(x1: Tensor, x2: Tensor | None, inverse: Tensor | None) -> tuple[Any, ...]:
     """Each sample beside its product with VI. A factor of VI would fail on a singular one."""
     features = x1.shape[-1]
@@ -144,9 +153,7 @@ def _with_products(x1: Tensor, x2: Tensor | None, inverse: Tensor | None) -> tup
         fixed = inverse.detach()
         slack = 4 * rounding * fixed.abs().sum(-1).amax(-1) + torch.finfo(fixed.dtype).tiny
         valid = torch.linalg.cholesky_ex(fixed + slack[..., None, None] * identity).info == 0
-    # Far from the origin the products would cancel. The centre ignores the queries, and any outlier.
-    some = widened((x1 if x2 is None else x2).detach()[..., :15, :])
-    centre = some.nanmedian(-2, keepdim=True).values.nan_to_num(0, 0, 0) if some.shape[-2] else 0
+    centre = _typical(x1 if x2 is None else x2)
     sides = [None if x is None else (x, (widened(x) - centre) @ inverse) for x in (x1, x2)]
     return *sides, valid
 
