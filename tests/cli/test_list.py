@@ -16,4 +16,4 @@ def test_each_listed_name_selects_its_own_metric(capsys):
 def test_filters_by_role(capsys):
     rows = listed(capsys, "--role", "kernel", "--family", "vector")
     assert {row[2] for row in rows} == {"kernel"}
-    assert ["polynomial", "vector", "kernel", "degree", "gamma", "coef0"] in rows
+    assert ["laplacian", "vector", "kernel", "gamma"] in rows
