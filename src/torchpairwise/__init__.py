@@ -1,6 +1,6 @@
 """Compare everything with everything in PyTorch: distances and kernels, dense or streamed."""
 
-from . import neighbors
+from . import linalg, neighbors, optimize
 from .api.custom import CustomComparison, make_pairwise
 from .api.features import FeatureComparison, PreparedFeatureComparison, make_feature_pairwise
 from .api.functions import (
@@ -85,9 +85,11 @@ from .api.selectors import (
     single_comparison,
 )
 from .api.streamed import knn, lazy, radius_count, radius_graph, radius_pairs
+from .api.transport_maps import sinkhorn_barycentric_map, sinkhorn_displacement
 from .backends import backend
 from .backends.progress import progress
 from .catalog.bits import PackedBits, pack_bits
+from .linalg import ConvergenceError
 from .streaming import masks
 from .streaming.lazy import LazyPairwise, as_lazy
 from .streaming.linear import LinearMap
@@ -96,6 +98,7 @@ from .streaming.structured import block, diag_embed, eye_like, group_projection
 
 __all__ = [
     "ComparisonInfo",
+    "ConvergenceError",
     "CustomComparison",
     "FeatureComparison",
     "LazyPairwise",
@@ -148,6 +151,7 @@ __all__ = [
     "l2_distances",
     "laplacian_kernel",
     "lazy",
+    "linalg",
     "linear_kernel",
     "linf_distances",
     "list_comparisons",
@@ -163,6 +167,7 @@ __all__ = [
     "nan_euclidean_distances",
     "neighbors",
     "neyman_chi2_divergences",
+    "optimize",
     "pack_bits",
     "paired_distances",
     "paired_kernels",
@@ -186,6 +191,8 @@ __all__ = [
     "seuclidean_distances",
     "sigmoid_kernel",
     "single_comparison",
+    "sinkhorn_barycentric_map",
+    "sinkhorn_displacement",
     "snr_distances",
     "soergel_distances",
     "sokalmichener_distances",
