@@ -7,10 +7,12 @@ from benchmarks.rows import (
     footprint,
     gradients,
     latency,
+    least_squares,
     modes,
     products,
     searches,
     softmax,
+    solvers,
     spatial,
 )
 
@@ -22,6 +24,8 @@ ROWS: list[Row] = [
     *softmax.ROWS,
     *searches.ROWS,
     *spatial.ROWS,
+    *solvers.ROWS,
+    *least_squares.ROWS,
     *latency.ROWS,
     *footprint.ROWS,
     *catalog.ROWS,
