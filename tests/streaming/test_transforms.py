@@ -73,6 +73,19 @@ def test_compiles_with_dynamic_sizes(name):
         torch.testing.assert_close(compiled(*arguments), CALLS[name](*arguments))
 
 
+def test_compiles_again_when_plain_numbers_change():
+    def call(x, y, scale, k):
+        matrix = (tp.lazy(x, y, "rbf", gamma=scale) * scale) ** scale
+        near = tp.knn(x.half(), y.half(), k, max_distance=9 * scale, mask=tp.masks.band(k, k))
+        return matrix.sum(-1), near.indices, tp.radius_count(x, y, radius=3 * scale)
+
+    torch.compiler.reset()
+    compiled, (x, y, _) = torch.compile(call, fullgraph=True, backend="eager"), inputs()
+    with tp.backend("reference"):
+        for numbers in ((0.3, 2), (0.4, 3), (0.7, 4)):
+            torch.testing.assert_close(compiled(x, y, *numbers), call(x, y, *numbers))
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_per_sample_gradients(name):
     x, y, v = inputs(2)

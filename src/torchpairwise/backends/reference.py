@@ -283,8 +283,7 @@ def merge_best(best: Sequence[Tensor], later: Sequence[Tensor], largest: bool) -
     order = values.argsort(dim=-1, descending=largest, stable=True)
     filled_first = (indices.gather(-1, order) < 0).argsort(dim=-1, stable=True)
     order = order.gather(-1, filled_first[..., : best[0].shape[-1]])
-    values, indices = values.gather(-1, order), indices.gather(-1, order)
-    return [values.masked_fill(indices < 0, -math.inf if largest else math.inf), indices]
+    return [values.gather(-1, order), indices.gather(-1, order)]
 
 
 def _select(call: _Call, shapes: Shapes) -> list[Tensor]:

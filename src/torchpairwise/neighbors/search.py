@@ -14,6 +14,7 @@ from torch import Tensor
 from ..streaming import terms
 from ..streaming.capacity import check_fits
 from ..streaming.expression import Expression
+from ..streaming.inputs import fixed
 from ..streaming.lazy import LazyPairwise
 from ..streaming.selection import Selection, as_dtype
 from .threshold import as_radius, largest_within
@@ -54,7 +55,7 @@ class Search(NamedTuple):
         entries, bound = self.candidates.entries, as_radius(radius, name)
         bound = -bound if self.is_similarity else bound
         if self.dtype != entries.arithmetic:
-            bound = largest_within(bound, self.dtype, entries.arithmetic)
+            bound = largest_within(fixed(bound), self.dtype, entries.arithmetic)
         return self.where(terms.apply("le", entries, terms.number(bound)))
 
     def each_pair_once(self) -> Search:

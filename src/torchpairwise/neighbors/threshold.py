@@ -12,11 +12,11 @@ from ..formula.tracer import structural
 
 
 def as_radius(value: Any, name: str) -> float:
-    is_single = hasattr(value, "shape") and math.prod(value.shape) == 1
-    if isinstance(value, bool) or not (is_single or isinstance(value, (int, float, numbers.Real))):
-        got = f"shape {list(value.shape)}" if hasattr(value, "shape") else repr(value)
-        raise TypeError(f"{name} must be one number, got {got}; for a limit on each query, pass a mask")
-    radius = float(value.item() if is_single else value)
+    if not isinstance(value, (int, float)) and hasattr(value, "shape"):
+        value = value.item() if math.prod(value.shape) == 1 else f"an array {list(value.shape)}"
+    if isinstance(value, bool) or not isinstance(value, (int, float, numbers.Real)):
+        raise TypeError(f"{name} must be one number, got {value!r}; for a limit on each query, pass a mask")
+    radius = float(value)
     if radius != radius:
         raise ValueError(f"{name} must be a number, got NaN")
     return radius

@@ -36,6 +36,15 @@ def as_integer(value: Any, name: str) -> int:
     return operator.index(value)
 
 
+def fixed(value: float) -> float:
+    """A number that `torch.compile` has made symbolic, as a constant that a `structural` function can take."""
+    if not torch.compiler.is_compiling():
+        return value
+    from torch.fx.experimental.symbolic_shapes import guard_scalar
+
+    return guard_scalar(value)
+
+
 def check_device(value: Any, device: torch.device, name: str) -> None:
     if value.device != device:
         raise ValueError(f"{name} is on {value.device} but the matrix is on {device}; move one of them")

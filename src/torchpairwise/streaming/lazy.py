@@ -61,6 +61,23 @@ def _extreme(largest: bool, part: str) -> Callable[..., Any]:
     return method
 
 
+def _verdict(every: bool, doc: str) -> Callable[..., Tensor]:
+    def method(
+        self: LazyPairwise,
+        dim: Dims = None,
+        *,
+        predicate: Any = None,
+        keepdim: bool = False,
+        exclude_self: bool = False,
+        mask: Any = None,
+    ) -> Tensor:
+        deciding = self._count("eq" if every else "ne", predicate, dim, exclude_self, mask)
+        return self._finish((deciding == 0) == every, dim, keepdim, torch.bool)
+
+    method.__doc__ = doc
+    return method
+
+
 def _spread(rooted: bool, doc: str) -> Callable[..., Tensor]:
     def method(
         self: LazyPairwise,
@@ -219,33 +236,8 @@ class LazyPairwise(Entrywise):
     amin, amax = _extreme(False, "values"), _extreme(True, "values")
     argmin, argmax = _extreme(False, "indices"), _extreme(True, "indices")
 
-    def any(
-        self,
-        dim: Dims = None,
-        *,
-        predicate: Callable[[Any], Any] | None = None,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Tensor:
-        """Whether some entry is not 0 or satisfies `predicate`, which maps a tile of entries to bools."""
-        return self._finish(
-            self._count("ne", predicate, dim, exclude_self, mask) > 0, dim, keepdim, torch.bool
-        )
-
-    def all(
-        self,
-        dim: Dims = None,
-        *,
-        predicate: Callable[[Any], Any] | None = None,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Tensor:
-        """Whether every entry is not 0 or satisfies `predicate`, which maps a tile of entries to bools."""
-        return self._finish(
-            self._count("eq", predicate, dim, exclude_self, mask) == 0, dim, keepdim, torch.bool
-        )
+    any = _verdict(False, "Whether some entry is not 0 or satisfies `predicate`, which maps a tile to bools.")
+    all = _verdict(True, "Whether every entry is not 0 or satisfies `predicate`, which maps a tile to bools.")
 
     def _count(self, comparison: str, predicate: Any, dim: Dims, exclude_self: bool, mask: Any) -> Tensor:
         if predicate is None:

@@ -17,6 +17,7 @@ from ..formula.graph import COLUMN, FOLDS, PAIR, ROW, UNIFORM, Node, Space
 from ..formula.program import Output, Program, parse, serialize
 from ..formula.tracer import STRUCTURAL_NUMBERS, VOCABULARY, Tape, structural
 from .expression import Expression
+from .inputs import fixed
 
 # Float32 holds every integer up to this.
 EXACT_INTEGERS = 2**24
@@ -56,8 +57,8 @@ def _leaf_text(name: str, axes: tuple[int, ...], has_features: bool, symmetric: 
 
 
 @structural
-def _constant_text(value: str) -> str:
-    return serialize(Program((), (Output(graph.constant(float(value))),), "symmetric"))
+def _constant_text(value: float) -> str:
+    return serialize(Program((), (Output(graph.constant(value)),), "symmetric"))
 
 
 def leaf(
@@ -79,7 +80,7 @@ def tensor(values: Tensor, axes: int, has_features: bool = False) -> Expression:
 
 def constant(value: float) -> Expression:
     """A number that is part of the program."""
-    return Expression(_constant_text(repr(float(value))), (), (), _dtype_of(value))
+    return Expression(_constant_text(fixed(float(value))), (), (), _dtype_of(value))
 
 
 def number(value: float, wide: bool = False) -> Expression:
