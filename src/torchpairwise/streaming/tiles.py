@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ..backends import Settings
+from ..backends.progress import tracked
 from ..dispatch import evaluate
 from ..formula.graph import COLUMN, PAIR, ROW
 from ..formula.program import broadcast_batches, measure, parse
@@ -182,7 +183,7 @@ def evaluate_in_tiles(
             merged = merging.merge(program.reduction, merged, _recomputed(tile, rows, columns), columns.start)
         return [result.to(dtype) for result, dtype in zip(merged, dtypes, strict=True)]
 
-    bands = [band(rows) for rows in spans(sizes.rows, height)]
+    bands = [band(rows) for rows in tracked(spans(sizes.rows, height))]
     return [torch.cat(parts, len(sizes.batch)) for parts in zip(*bands, strict=True)]
 
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ...formula.graph import Node, offset
+from ...formula.graph import Node, offset, where
+from ...formula.intervals import all_of
 from .elementwise import Evaluator
 from .filters import bounds, split_threshold
 from .frame import Kernel
 from .marks import LONGEST_RUN, SHORTEST_RUN, Marks
 from .tile import WASTEFUL, Tile
-from .values import Pointer, Value, select
+from .values import Pointer, Value, intrinsic, larger, select, smaller
 
 # Takes the row, the lane, the entry and whether it is eligible, and tells whether the pair was of use.
 Offer = Callable[[Value, Value, Value, Value], Value]
@@ -32,10 +33,14 @@ class Candidates:
         # Leaving out the diagonal costs less on the few pairs that pass.
         self._late = [condition for condition in others if condition is offset().ne(0)]
         self._screens = [condition for condition in others if condition not in self._late]
+        # The end that bounds an entry from the other side, where the pair is eligible.
+        self._worse = math.inf * (-1 if self._largest else 1)
+        surely = entry if known is None else known.low if self._largest else known.high
+        self._surely = where(all_of(others), surely, self._worse) if kernel.program.selects else self.filtered
         if limit is not None:
             self._late.append(entry <= limit)
             self._screens.append(~(known.low > known.above(limit, self._form)) if known else entry <= limit)
-        self.roots = [self.filtered, *self._screens]
+        self.roots = [self.filtered, *self._screens, self._surely]
 
     def bolder(self, kernel: Kernel) -> Candidates | None:
         bold = Candidates(kernel, self._entry, self._eligible, bold=True)
@@ -62,6 +67,25 @@ class Candidates:
 
     def may_enter(self, value: Value, bound: Value) -> Value:
         return ~(value < bound) if self._largest else ~(value > bound)
+
+    def estimate(self, tile: Tile, bounds: Pointer) -> None:
+        """Set the first bounds without an offer: of k groups of rows, the worst of the best of each."""
+        function, k = tile.function, tile.frame["k"]
+        better, worse = (larger, smaller) if self._largest else (smaller, larger)
+        tile.require(self.roots)
+        with function.when(bounds[0].ne(bounds[0]) & (2 * k <= tile.count), rarely=True):
+            worst = function.variable(tile.filled(-self._worse))
+            for group in function.range(0, k):
+                best = function.variable(tile.filled(self._worse))
+                start, stop = (tile.count * (group + n) // k for n in (0, 1))
+                for _, evaluate in tile.rows([self._surely], start, stop):
+                    best.value = better(best.value, evaluate(self._surely))
+                worst.value = worse(worst.value, best.value)
+            if self._bounds is None:
+                bounds.store(worst.value)
+            else:
+                root = intrinsic("sqrt", worst.value) if self._bounds.squared else worst.value
+                bounds.store(self.bound(root * self._sign))
 
     def visit(
         self, tile: Tile, offer: Offer, at_start: Value | None = None, bounds: Pointer | None = None

@@ -40,7 +40,7 @@ def spatial_order(points: Tensor) -> Tensor:
         context = struct.pack("P3q", records.data_ptr(), count, span, finest)
         _PARALLEL_FOR(parallel_for() or 0)(0, items * math.ceil(count / span), 1, library["split"], context)
         span = finest
-    return indices.long()
+    return indices.long().contiguous()
 
 
 @functools.cache

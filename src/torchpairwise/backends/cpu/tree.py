@@ -12,7 +12,7 @@ from .frame import ORDER, Frame, Kernel
 from .grid import MOST_PANELS, Consumer, Grid
 from .selecting import Selecting
 from .tile import Tile
-from .values import Value, blocks, intrinsic, larger, select, smaller
+from .values import Value, blocks, intrinsic, larger, power_of_two, select, smaller
 
 LEAF = 16
 # The operands after the two orders: each node's box, and its lowest original index.
@@ -103,8 +103,7 @@ class Tree(Grid):
         frame["splits"], frame["groups"] = 1, blocks(frame["all panels"], MOST_PANELS // 2)
         frame["panels"] = MOST_PANELS // 2
         frame["task state"] = frame["panels"] * frame["panel state"]
-        doubled = larger(blocks(frame["columns"], LEAF), 1) * 2 - 1
-        frame["leaves"] = frame.function.constant(1) << 63 - intrinsic("ctlz", doubled, flags="i1 true")
+        frame["leaves"] = power_of_two(larger(blocks(frame["columns"], LEAF), 1))
 
     def begin(self, frame: Frame) -> Value:
         super().begin(frame)

@@ -234,6 +234,11 @@ def blocks(count: Value, block: Operand) -> Value:
     return (count + block - 1) // block
 
 
+def power_of_two(count: Value) -> Value:
+    """The least that is at least `count`, which is positive."""
+    return count.like(1) << 63 - intrinsic("ctlz", 2 * count - 1, flags="i1 true")
+
+
 class Pointer:
     """An address that steps in units of `element`."""
 
