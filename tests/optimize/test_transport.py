@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import scipy.optimize
 import torch
@@ -7,7 +9,13 @@ from torch.testing import assert_close
 
 import torchpairwise as tp
 from matrices import normal
-from torchpairwise.optimize import sinkhorn, sinkhorn_divergence, sinkhorn_plan, transport_dual
+from torchpairwise.optimize import (
+    sinkhorn,
+    sinkhorn_divergence,
+    sinkhorn_plan,
+    transport_dual,
+    transport_start,
+)
 
 
 @pytest.fixture(params=["stored", "streamed"])
@@ -87,6 +95,22 @@ def test_a_small_epsilon_gives_the_assignment(epsilon):
 def test_a_symmetric_cost_that_favours_distant_pairs():
     C = -cost(normal(50, 2))
     assert_close(sinkhorn(C, epsilon=0.01).objective, sinkhorn(C.to_dense(), epsilon=0.01).objective)
+
+
+@pytest.mark.parametrize("reach", [None, 2.0])
+def test_a_sample_of_the_points_saves_iterations(monkeypatch, reach):
+    x, y, b = normal(2, 400, 2), normal(500, 2, seed=1) + 1, normal(500).relu()
+    whole = sinkhorn(cost(x, y), None, b / b.sum(), epsilon=0.1, reach=reach)
+    monkeypatch.setattr(transport_start, "LEAST_SAMPLED", 100)
+    sampled = sinkhorn(cost(x, y), None, b / b.sum(), epsilon=0.1, reach=reach)
+    assert_close(sampled.objective, whole.objective)
+    assert (sampled.iterations < whole.iterations).all()
+
+
+def test_a_sample_that_has_no_solution_is_ignored(monkeypatch):
+    monkeypatch.setattr(transport_start, "LEAST_SAMPLED", 8)
+    C = torch.where(torch.eye(16).roll(1, 0) > 0, 3.0, torch.inf)
+    assert sinkhorn(C, epsilon=1).objective.item() == pytest.approx(3 + math.log(16))
 
 
 def test_a_zero_weight():

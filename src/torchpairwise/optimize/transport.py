@@ -14,11 +14,12 @@ from ..linalg.arguments import count, nonnegative, positive, working_dtype
 from ..linalg.failure import check_status
 from ..streaming.inputs import as_vector
 from ..streaming.lazy import LazyPairwise, as_lazy
-from .transport_ascent import SinkhornStatus, ascend, schedule
+from .transport_ascent import SinkhornStatus, ascend
 from .transport_dual import Dual
+from .transport_start import approach
 
-# How well the totals of a balanced problem must agree, and how well each larger ε is solved.
-MASS_TOLERANCE, STAGE_TOLERANCE = 1e-6, 1e-2
+# How well the totals of a balanced problem must agree.
+MASS_TOLERANCE = 1e-6
 
 
 class SinkhornResult(NamedTuple):
@@ -118,18 +119,11 @@ def sinkhorn(
 
     fixed = dual.detach()
     is_symmetric = fixed.cost.is_symmetric and torch.equal(fixed.a, fixed.b)
-    f = _initial_rows(fixed, initial)
-    spent = torch.zeros_like(f[..., :1], dtype=torch.int64)
-    is_near = epsilon_scaling is None and (initial is not None or is_symmetric)
-    for larger in [] if is_near else schedule(fixed, epsilon_scaling):
+    f, spent = _initial_rows(fixed, initial), torch.zeros_like(fixed.a[..., :1], dtype=torch.int64)
+    if epsilon_scaling is not None or (initial is None and not is_symmetric):
         # Half of the iterations are kept for the problem itself.
-        if (spent >= max_iter // 2).any():
-            break
-        stage = fixed._replace(epsilon=larger)
-        point, steps, _ = ascend(
-            stage, f, is_symmetric, STAGE_TOLERANCE, 0.0, max_iter // 2 - spent, check_every
-        )
-        f, spent = point.f + point.step, spent + steps
+        given = None if initial is None else f
+        f, spent = approach(fixed, given, epsilon_scaling, spent + max_iter // 2, check_every)
     point, steps, status = ascend(fixed, f, is_symmetric, rtol, atol, max_iter - spent, check_every)
     f, g, objective, status = point.f, point.g, point.value[..., 0], status[..., 0]
 

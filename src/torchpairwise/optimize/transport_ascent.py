@@ -8,7 +8,6 @@ number of iterations. A small problem that is still slow has nearly separate par
 from __future__ import annotations
 
 import itertools
-import math
 from collections import deque
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -156,18 +155,3 @@ def ascend(
         point, iterations = _choose(accepted, trial, point), iterations + active
         length = torch.where(accepted, 1, length * SHRINK)
     return point, iterations, status
-
-
-def schedule(dual: Dual, factor: float | None) -> list[float]:
-    """The larger values of ε to pass through. With no `factor`, there are some only if ε is small."""
-    rows, columns = (
-        torch.arange(0, size, size // 128 + 1, device=dual.a.device) for size in dual.cost.shape[-2:]
-    )
-    sample = dual.cost.block(rows, columns).double()
-    sample = sample[sample.isfinite()]
-    ratio = float((sample - sample.min()).mean()) / dual.epsilon if sample.numel() else 0
-    if ratio <= (128 if factor is None else 1):
-        return []
-    factor = factor or 1 / 3
-    stages = min(int(math.log(ratio) / -math.log(factor)), 10_000)
-    return [dual.epsilon / factor**stage for stage in range(stages, 0, -1)]
