@@ -65,7 +65,7 @@ def evaluate(
     if torch.compiler.is_dynamo_compiling() or not is_plain(tensors):
         return list(_operator(text, list(tensors), list(numbers), *settings))
     if is_differentiated(tensors):
-        return list(_Evaluate.apply((text, numbers, settings), *tensors))
+        return list(_apply_plainly((text, numbers, settings), *tensors))
     return backends.run(text, tensors, numbers, settings)
 
 
@@ -169,6 +169,10 @@ class _Evaluate(torch.autograd.Function):
             for tensor, dim, rank in zip(tensors, dims[1:], batch_ranks, strict=True)
         ]
         return tuple(evaluate(text, aligned, numbers, settings)), 0
+
+
+# Without the inspection of `forward`'s signature, which takes longer than a small call.
+_apply_plainly = super(torch.autograd.Function, _Evaluate).apply
 
 
 def _apply(text: str, tensors: list[Tensor], numbers: list[float], *settings: Any) -> list[Tensor]:

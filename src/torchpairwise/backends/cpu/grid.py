@@ -18,9 +18,9 @@ from .sides import Panels, Samples, Uniforms, transposer
 from .tile import DONE, GAVE_UP, Tile, needed_in_tiles
 from .values import Operand, Pointer, Value, blocks, intrinsic, larger, smaller
 
-# A task's panels should stay in the second-level cache.
-PANEL_BYTES = 400_000
-MOST_PANELS = 32
+# A task's panels should stay in its share of the last cache. More of them repay the streamed samples' cost.
+PANEL_BYTES = 2_000_000
+MOST_PANELS = 64
 # A panel tries bold tiles again at every multiple of this many blocks. Shares start at such blocks, so that
 # the division of the work does not decide which tiles are bold.
 CAUTION = 8

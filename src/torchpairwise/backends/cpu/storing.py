@@ -23,7 +23,7 @@ class Storing:
 
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:
         # Each share packs its panels again, which a few blocks repay.
-        return smaller(blocks(8 * frame["threads"], groups), blocks_ // 8)
+        return smaller(blocks(4 * frame["threads"], groups), blocks_ // 8)
 
     def consume(self, tile: Tile, state: Pointer) -> None:
         frame, kernel = tile.frame, tile.kernel

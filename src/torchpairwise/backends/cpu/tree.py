@@ -9,7 +9,7 @@ from __future__ import annotations
 from ...formula.graph import COLUMN, PAIR, Node, Space, constant, intern, operand
 from ...formula.intervals import Interval, enclose, possible
 from .frame import ORDER, Frame, Kernel
-from .grid import MOST_PANELS, Consumer, Grid
+from .grid import Consumer, Grid
 from .selecting import Selecting
 from .tile import Tile
 from .values import Value, blocks, intrinsic, larger, power_of_two, select, smaller
@@ -18,6 +18,8 @@ LEAF = 16
 # The operands after the two orders: each node's box, and its lowest original index.
 BOXES, LOWEST = 2, 3
 DEEPEST = 64
+# Panels differ in their work, so tasks are many and small.
+TASK_PANELS = 16
 
 
 def box_ends(kernel: Kernel) -> dict[Node, Interval]:
@@ -99,9 +101,8 @@ class Tree(Grid):
 
     def divide(self, frame: Frame) -> None:
         super().divide(frame)
-        # Panels differ in their work, so tasks are many and small.
-        frame["splits"], frame["groups"] = 1, blocks(frame["all panels"], MOST_PANELS // 2)
-        frame["panels"] = MOST_PANELS // 2
+        frame["splits"], frame["groups"] = 1, blocks(frame["all panels"], TASK_PANELS)
+        frame["panels"] = TASK_PANELS
         frame["task state"] = frame["panels"] * frame["panel state"]
         frame["leaves"] = power_of_two(larger(blocks(frame["columns"], LEAF), 1))
 
