@@ -165,7 +165,7 @@ def _pot(problem: Problem, dtype: torch.dtype) -> Tensor:
 
 
 def _geomloss(problem: Problem) -> Tensor:
-    """GeomLoss has no tolerance, only a speed of annealing. This one already takes the longest of all."""
+    """GeomLoss has no tolerance, only a speed of annealing. At this one it is slower than POT already."""
     from geomloss import SamplesLoss
 
     # Its cost is half the squared distance.
@@ -184,7 +184,7 @@ RIDGE_RACE = LongRace(
         DENSE_CHOLESKY,
         Contestant("scikit-learn", _scikit_learn, slow=True),
         Contestant("GPyTorch", partial(_gpytorch, rank=15), slow=True),
-        Contestant("GPyTorch, rank 400", partial(_gpytorch, rank=400)),
+        Contestant("GPyTorch, rank 400", partial(_gpytorch, rank=400), slow=True),
     ),
     _residual,
     target=3,

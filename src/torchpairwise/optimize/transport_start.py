@@ -61,7 +61,7 @@ def _from_sample(dual: Dual, budget: Tensor, check_every: int) -> Tensor | None:
 def approach(
     dual: Dual, f: Tensor | None, ratio: float | None, budget: Tensor, check_every: int
 ) -> tuple[Tensor, Tensor]:
-    """Row potentials to start from, and how much of the `budget` of iterations on the whole cost they took."""
+    """Row potentials to start from, and how many of the `budget` iterations on the whole cost they took."""
     stages, spent = _stages(dual, ratio), torch.zeros_like(budget)
     if f is None and ratio is None:
         rest = stages[min(STAGES_ON_SAMPLE, len(stages) - 1) :]
