@@ -47,7 +47,17 @@ def test_list_comparisons():
     assert [info.name for info in listed] == sorted(info.name for info in listed)
     assert len(tp.list_comparisons(family="vector", role="kernel")) == 14
     kl = next(info for info in listed if info.name == "kl_divergences")
-    assert kl[1:] == ("vector", ("x",), ("all_pairs", "paired", "single"), ("base",), False, True, ("kl", "kl_distances"), "distance", (1,))
+    assert kl[1:] == (
+        "vector",
+        ("x",),
+        ("all_pairs", "paired", "single"),
+        ("base",),
+        False,
+        True,
+        ("kl", "kl_distances"),
+        "distance",
+        (1,),
+    )
 
 
 def test_compare_at_indexes_like_a_tensor():
@@ -88,7 +98,13 @@ def test_selectors_compile_whole():
     def function(x):
         listed = tp.compare_at(x, None, torch.tensor([0, -1]), torch.tensor([1, 1]), "rbf", gamma=0.3)
         own = tp.pdist(x, lambda a, b: (a - b).abs().sum() * 0.3)
-        return tp.pdist(x, p=3), tp.single_comparison(x[0], x[1], "cosine"), listed, own, tp.k_neighbors_mask(x)
+        return (
+            tp.pdist(x, p=3),
+            tp.single_comparison(x[0], x[1], "cosine"),
+            listed,
+            own,
+            tp.k_neighbors_mask(x),
+        )
 
     assert_close(torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")(X), function(X))
 
@@ -97,7 +113,13 @@ POINTS = torch.tensor([[0.0], [1], [-1], [1], [5]])
 
 
 def test_k_neighbors_mask():
-    assert tp.k_neighbors_mask(POINTS, k=2).nonzero()[:, 1].view(5, 2).tolist() == [[1, 2], [0, 3], [0, 1], [0, 1], [1, 3]]
+    assert tp.k_neighbors_mask(POINTS, k=2).nonzero()[:, 1].view(5, 2).tolist() == [
+        [1, 2],
+        [0, 3],
+        [0, 1],
+        [0, 1],
+        [1, 3],
+    ]
     assert tp.k_neighbors_mask(POINTS, POINTS).int().argmax(-1).tolist() == [0, 1, 2, 1, 4]
     assert torch.equal(tp.k_neighbors_mask(POINTS, k=4), ~torch.eye(5, dtype=torch.bool))
     nearest = torch.from_numpy(sp.cdist(X, Y, "cityblock").argmin(-1))
@@ -115,9 +137,13 @@ def test_radius_neighbors_mask():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: tp.compare(X, Y, "euclidian"), ValueError, "unknown metric 'euclidian'. Did you mean 'euclidean'"),
+        (
+            lambda: tp.compare(X, Y, "euclidian"),
+            ValueError,
+            "unknown metric 'euclidian'. Did you mean 'euclidean'",
+        ),
         (lambda: tp.pairwise_kernels(X, Y, "RBF"), ValueError, "unknown kernel 'RBF'. Did you mean 'rbf'"),
-        (lambda: tp.compare(X, Y, 2), TypeError, "metric must be a name or a function"),
+        (lambda: tp.compare(X, Y, 2), TypeError, "a name or a function .* write p=2"),
         (lambda: tp.compare(X, "cosine"), TypeError, "metric='cosine'"),
         (lambda: tp.compare(X, Y, "rbf", gama=1), TypeError, "no option 'gama'. Did you mean 'gamma'"),
         (lambda: tp.compare(X, Y, "seuclidean", v=X[0]), TypeError, "Did you mean 'V'"),

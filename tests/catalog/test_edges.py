@@ -94,6 +94,16 @@ def test_curvature_at_equal_distributions_is_the_fisher_information(metric, opti
     assert_close(found, factor * ((1 / p).diag() - 1))
 
 
+@pytest.mark.parametrize(
+    ("metric", "options", "factor"), [("renyi", {"alpha": 0.5}, 2), ("bhattacharyya", {}, 1)]
+)
+def test_gradient_where_histograms_barely_overlap(metric, options, factor):
+    x, y = tensor([1, 0.3, 1e-14], requires_grad=True), tensor([1e-14, 2e-14, 1])
+    exact = -factor * (x.double() / x.double().sum() * y).sqrt().sum().log()
+    found = tp.single_comparison(x, y, metric, **options)
+    assert_close(*(torch.autograd.grad(value, x) for value in (found, exact)), rtol=1e-4, atol=0)
+
+
 def test_mahalanobis_takes_a_singular_or_lopsided_matrix():
     x = torch.rand(4, 3, generator=torch.Generator().manual_seed(0))
     direction = tensor([0.3, -1.1, 0.7])

@@ -49,8 +49,9 @@ def resolve(metric: Any, argument: str = "metric") -> Any:
     if isinstance(metric, Entry):
         return metric
     if not callable(metric):
+        hint = f"; for a p-norm, write p={metric}" if isinstance(metric, (int, float)) else ""
         got = type(metric).__name__
-        raise TypeError(f"{argument} must be a name or a function of two samples, got {got}")
+        raise TypeError(f"{argument} must be a name or a function of two samples, got {got}{hint}")
     # One of our named functions compares collections, so it stands for its entry.
     is_ours = getattr(metric, "__module__", None) == f"{__package__}.functions"
     return FUNCTIONS[metric.__name__] if is_ours else metric

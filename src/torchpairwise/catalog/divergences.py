@@ -120,7 +120,11 @@ def _separable_log_moment(p: Any, q: Any, log_p: Any, log_q: Any, alpha: float) 
 
     weights, near_one = torch.where(p == 0, 0, (alpha * log_p).exp()), abs(1 - alpha) < 0.2
     excess = (weights * (power(q, log_q, near_one) - power(p, log_p, near_one))).sum()
-    return excess.log1p() if alpha > 1 else -(-excess / (weights * power(q, log_q)).sum()).log1p()
+    if alpha > 1:
+        return excess.log1p()
+    moment = (weights * power(q, log_q)).sum()
+    # The slope of the excess cancels where the samples barely overlap, and that of the moment near order 1.
+    return with_derivative(-(-excess / moment).log1p(), of=excess if near_one else moment, slope=1 / moment)
 
 
 def _log_moment(p: Any, q: Any, log_p: Any, log_q: Any, alpha: Any) -> Any:
