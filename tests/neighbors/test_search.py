@@ -46,6 +46,20 @@ def test_knn_matches_a_tree(k, backend):
     assert_close(list(tp.knn(x.numpy(), y, k)), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_large_search_in_three_dimensions_matches_a_tree(dtype):
+    """On a lattice, so that both are exact and there are many ties."""
+    points = torch.randint(60, (30_000, 3), generator=torch.Generator().manual_seed(0)).to(dtype)
+    tree = KDTree(points)
+    assert_close(tp.knn(points, k=4).distances, torch.tensor(tree.query(points, 5)[0][:, 1:]).to(dtype))
+    expected = tree.query_pairs(2, output_type="ndarray")
+    assert (
+        tp.radius_count(points, radius=2).tolist()
+        == np.bincount(expected.flatten(), minlength=30_000).tolist()
+    )
+    assert listed(tp.radius_pairs(points, radius=2)) == sorted(map(tuple, expected.tolist()))
+
+
 def test_ties_go_to_the_lower_index(backend):
     assert tp.knn(column(0), column(*[1, -1] * 20), 3).indices.tolist() == [[0, 1, 2]]
 

@@ -37,7 +37,7 @@ def as_integer(value: Any, name: str) -> int:
 
 
 def fixed(value: float) -> float:
-    """A number that `torch.compile` has made symbolic, as a constant that a `structural` function can take."""
+    """A number that `torch.compile` has made symbolic, as a constant for a `structural` function."""
     if not torch.compiler.is_compiling():
         return value
     from torch.fx.experimental.symbolic_shapes import guard_scalar
