@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 from . import terms
 from .entrywise import combine
 from .lazy import REDUCTIONS
 from .linear import SPELLINGS, LinearMap
 from .structured import block
 
-_METHODS = [*REDUCTIONS, *"topk quantile softmax diagonal clamp detach".split()]
+_METHODS = [*REDUCTIONS, *"topk clamp detach".split()]
 _REFLECTED = "add sub mul div truediv pow matmul and or xor".split()
 _ALIASES = {
     "subtract": "sub",
@@ -65,7 +67,7 @@ def _entrywise(name: str) -> Callable[..., Any]:
 
 def _extreme(name: str, of_two: str) -> Callable[..., Any]:
     def call(input: Any, *args: Any, **options: Any) -> Any:
-        if args and hasattr(args[0], "shape") and hasattr(args[0], "device"):
+        if args and isinstance(args[0], (LinearMap, Tensor)):
             return combine(of_two, input, args[0])
         return _method(name)(input, *args, **options)
 
@@ -74,6 +76,23 @@ def _extreme(name: str, of_two: str) -> Callable[..., Any]:
 
 def _median(input: Any, dim: Any = None, keepdim: bool = False) -> Any:
     return _method("median")(input, dim, keepdim=keepdim)
+
+
+def _quantile(input: Any, q: float, dim: Any = None, keepdim: bool = False, **options: Any) -> Any:
+    return _method("quantile")(input, q, dim, keepdim=keepdim, **options)
+
+
+def _softmax(input: Any, dim: int, dtype: None = None, _stacklevel: int = 3) -> Any:
+    if dtype is not None:
+        raise TypeError("torch.softmax takes no dtype with a lazy matrix; use .double() first")
+    return _method("softmax")(input, dim)
+
+
+def _diagonal(input: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Any:
+    if offset:
+        raise ValueError(f"torch.diagonal takes only offset=0 with a lazy matrix, got {offset}")
+    input._dims((dim1, dim2))
+    return _method("diagonal")(input)
 
 
 def _matmul(input: Any, other: Any) -> Any:
@@ -100,6 +119,9 @@ def register() -> None:
         "min": _extreme("min", "minimum"),
         "max": _extreme("max", "maximum"),
         "median": _median,
+        "quantile": _quantile,
+        "softmax": _softmax,
+        "diagonal": _diagonal,
         "matmul": _matmul,
         "transpose": _transpose,
         "t": _transpose,
