@@ -3,13 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test bench lint
+.PHONY: demo test test-gpu bench lint
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest $(ARGS)
+
+# On a CUDA device if there is one, and otherwise under Triton's interpreter. Linux only.
+test-gpu: $(VENV)/installed-test
+	$(BIN)/python -m pytest tests/gpu $(ARGS)
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

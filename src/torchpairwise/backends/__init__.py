@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib.util
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +15,8 @@ from . import reference
 from .cpu import launch, pruning, target
 
 NAMES = ("auto", "native", "reference")
+# Triton's kernels for tensors on any device. On the CPU they need TRITON_INTERPRET=1.
+TRITON = "native:triton"
 
 
 class Settings(NamedTuple):
@@ -32,6 +36,8 @@ choice = _Choice()
 
 
 def check_name(name: str) -> str:
+    if name == TRITON:
+        return name
     family, _, instructions = str(name).partition(":")
     if family not in NAMES or (instructions and (family != "native" or instructions not in target.PORTABLE)):
         raise ValueError(f"backend must be one of {', '.join(map(repr, NAMES))}, got {name!r}")
@@ -43,8 +49,8 @@ def backend(name: str) -> Iterator[None]:
     """Choose the back end for this thread's calls inside the `with` block, and for their gradients.
 
     `"reference"` computes with plain PyTorch operations in tiles. `"auto"` and `"native"` choose by device:
-    compiled kernels on the CPU, the reference elsewhere. On x86-64, `"native:avx512"`, `"native:avx2"` and
-    `"native:baseline"` hold the kernels to that instruction set.
+    compiled kernels on the CPU and on NVIDIA GPUs, the reference elsewhere. On x86-64, `"native:avx512"`,
+    `"native:avx2"` and `"native:baseline"` hold the CPU's kernels to that instruction set.
     """
     previous, choice.name = choice.name, check_name(name)
     try:
@@ -53,12 +59,31 @@ def backend(name: str) -> Iterator[None]:
         choice.name = previous
 
 
+@functools.cache
+def for_device(device: torch.device) -> tuple[str, str]:
+    """The back end that tensors on `device` get, which is "cpu", "gpu" or "reference", and the reason."""
+    if device.type == "cpu":
+        return "cpu", "LLVM compiles kernels for this processor"
+    if device.type != "cuda" or torch.version.hip:
+        return "reference", "kernels are compiled only for CPUs and NVIDIA GPUs"
+    if importlib.util.find_spec("triton") is None:
+        return "reference", "Triton is not installed"
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return "reference", "Triton needs a GPU of compute capability 8.0 or newer"
+    return "gpu", "Triton compiles kernels for this GPU"
+
+
 def run(
     text: str, tensors: Sequence[torch.Tensor], numbers: Sequence[float], settings: Settings
 ) -> list[torch.Tensor]:
     """Run a program on plain tensors."""
     dtype, k, name, chunk_size = settings
-    if name == "reference" or not all(tensor.is_cpu for tensor in tensors):
+    if name in ("reference", TRITON) or not all(tensor.is_cpu for tensor in tensors):
+        device = next((tensor.device for tensor in tensors if not tensor.is_cpu), None)
+        if name == TRITON or (name != "reference" and for_device(device)[0] == "gpu"):
+            from .gpu import launch as on_gpu
+
+            return on_gpu.run(text, tensors, numbers, dtype, k)
         return reference.run(text, tensors, numbers, dtype, k, chunk_size)
     arguments = text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None
     return pruning.search(*arguments) or launch.run(*arguments)
