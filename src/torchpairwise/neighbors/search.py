@@ -20,7 +20,7 @@ from ..streaming.selection import Selection, as_dtype
 from .threshold import as_radius, largest_within
 
 # A pass collects up to this many pairs, however small the chunks that they are then cut into.
-PAIRS_PER_PASS = 2**22
+PAIRS_PER_PASS = 2**20
 
 
 class Neighbors(NamedTuple):
@@ -102,7 +102,8 @@ class Search(NamedTuple):
         all_counts = self.candidates.counts()
         for place, index in enumerate(_items(batch)):
             candidates, counts = self.candidates.item(index), all_counts[index]
-            for queries in _passes(counts, max(PAIRS_PER_PASS, max_pairs, width)):
+            # Every pass prepares all the columns again, so it must do more work than that.
+            for queries in _passes(counts, max(PAIRS_PER_PASS, max_pairs, 4 * width)):
                 entries, columns = _collect(candidates, counts, queries)
                 rows = queries.repeat_interleave(counts[queries])
                 for *pair, found in zip(*(t.split(max_pairs) for t in (rows, columns, entries)), strict=True):
