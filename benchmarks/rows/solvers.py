@@ -184,7 +184,7 @@ RIDGE_RACE = LongRace(
         DENSE_CHOLESKY,
         Contestant("scikit-learn", _scikit_learn, slow=True),
         Contestant("GPyTorch", partial(_gpytorch, rank=15), slow=True),
-        Contestant("GPyTorch, rank 400", partial(_gpytorch, rank=400), slow=True),
+        Contestant("GPyTorch, rank 100", partial(_gpytorch, rank=100)),
     ),
     _residual,
     target=3,

@@ -90,7 +90,7 @@ def sampled_cholesky(kernel: LinearMap, shift: Tensor, rank: int, dtype: torch.d
         keys = chances / torch.empty_like(chances).exponential_(generator=generator)
         pivots = keys.topk(min(PIVOTS_AT_ONCE, rank - used)).indices
         earlier = factor[..., :used, :]
-        columns = matrix.take(pivots, None).to_dense() - earlier[..., pivots].mT @ earlier
+        columns = matrix.take(pivots, None).to_dense().sub_(earlier[..., pivots].mT @ earlier)
         scales = diagonal[..., pivots].double().rsqrt()[..., None].nan_to_num(0, 0)
         values, vectors = torch.linalg.eigh((scales * columns[..., pivots] * scales.mT).nan_to_num(0, 0, 0))
         is_signal = values > 8 * math.sqrt(PIVOTS_AT_ONCE) * torch.finfo(dtype).eps

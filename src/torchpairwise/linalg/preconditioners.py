@@ -16,7 +16,9 @@ from .cholesky import sampled_cholesky
 from .dense import Dense, bands
 
 # At this multiple of √N, building the preconditioner costs as much as a few products.
-RANK_PER_ROOT = 3.5
+RANK_PER_ROOT = 4.4
+# Up to this bound on its condition number, a preconditioner keeps some digits in float32.
+MILD_CONDITION = 5e5
 MOST_RANK, MOST_FACTOR_ENTRIES = 1024, 2**28
 
 
@@ -24,7 +26,7 @@ class LowRankInverse(LinearMap):
     """The inverse of `P = F·Fᵀ + D`, by Woodbury's identity.
 
     `features` is `F`, `shift` the diagonal of `D` as `[..., N, 1]`, and `core` the Cholesky factor of
-    `I + Fᵀ·D⁻¹·F`. The identity cancels, so it is always applied in float64.
+    `I + Fᵀ·D⁻¹·F`. The identity cancels, so it is applied in float64 unless `P` is well conditioned.
     """
 
     def __init__(self, features: Tensor, shift: Tensor, core: Tensor) -> None:
@@ -32,14 +34,18 @@ class LowRankInverse(LinearMap):
         super().__init__([features, shift, core], (*core.shape[:-2], size, size))
         self.features, self.shift, self.core = Dense(features), shift, core
         self.dtype = features.dtype
+        self.is_mild = bool((torch.linalg.matrix_norm(core.detach()) ** 2 <= MILD_CONDITION).all())
 
     @property
     def is_symmetric(self) -> bool:
         return True
 
     def times(self, values: Tensor) -> Any:
-        weights = torch.cholesky_solve(self.features.mT @ (values / self.shift), self.core)
-        return (values - self.features @ weights) / self.shift
+        dtype = values.dtype if self.is_mild else torch.float64
+        weights = (self.features.mT @ (values / self.shift).to(dtype)).double()
+        weights = torch.linalg.solve_triangular(self.core, weights, upper=False)
+        weights = torch.linalg.solve_triangular(self.core.mT, weights, upper=True)
+        return (values.to(dtype) - self.features @ weights.to(dtype)) / self.shift
 
     def logdet(self) -> Tensor:
         """Of `P`."""

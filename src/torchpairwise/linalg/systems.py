@@ -29,11 +29,20 @@ def _product(matrix: LinearMap, dtype: torch.dtype) -> Product:
     return lambda values: matrix.matmul(values.to(dtype)).double()
 
 
+def _split_product(matrix: LinearMap, dtype: torch.dtype) -> Product:
+    """Adding a diagonal apart spares the kernel a test for each pair, and rounding cannot absorb it."""
+    widened = matrix.double() if matrix.entrywise and dtype == torch.float64 else matrix
+    rest, diagonal = widened.split_diagonal()
+    if rest is None or diagonal is None or widened.dtype != dtype:
+        return _product(matrix, dtype)
+    return lambda values: _product(rest, dtype)(values) + diagonal[..., None] * values
+
+
 def system_of(matrix: LinearMap, dtype: torch.dtype, precondition: Product = unchanged) -> System:
     """A matrix whose vectors are spread over several processes brings its own `column_inner`."""
     inner = getattr(matrix, "column_inner", column_inner)
     return System(
-        _product(matrix, dtype), lambda values: _product(matrix.mT, dtype)(values), precondition, inner
+        _split_product(matrix, dtype), lambda values: _product(matrix.mT, dtype)(values), precondition, inner
     )
 
 
@@ -47,7 +56,7 @@ def _precondition(given: Any, matrix: LinearMap, dtype: torch.dtype, transposed:
         raise ValueError(
             f"preconditioner must have A's shape, {list(matrix.shape)}; got {list(inverse.shape)}"
         )
-    return _product(inverse.mT if transposed else inverse, torch.float64)
+    return _product(inverse.mT if transposed else inverse, dtype)
 
 
 class Report(NamedTuple):
