@@ -90,7 +90,9 @@ def sampled_cholesky(kernel: LinearMap, shift: Tensor, rank: int, dtype: torch.d
         keys = chances / torch.empty_like(chances).exponential_(generator=generator)
         pivots = keys.topk(min(PIVOTS_AT_ONCE, rank - used)).indices
         earlier = factor[..., :used, :]
-        columns = matrix.take(pivots, None).to_dense().sub_(earlier[..., pivots].mT @ earlier)
+        # The factor's next rows serve as scratch space, which keeps the peak memory near its size.
+        columns, scratch = matrix.take(pivots, None).to_dense(), factor[..., used : used + len(pivots), :]
+        columns -= torch.matmul(earlier[..., pivots].mT, earlier, out=scratch)
         scales = diagonal[..., pivots].double().rsqrt()[..., None].nan_to_num(0, 0)
         values, vectors = torch.linalg.eigh((scales * columns[..., pivots] * scales.mT).nan_to_num(0, 0, 0))
         is_signal = values > 8 * math.sqrt(PIVOTS_AT_ONCE) * torch.finfo(dtype).eps
@@ -98,6 +100,7 @@ def sampled_cholesky(kernel: LinearMap, shift: Tensor, rank: int, dtype: torch.d
         if width == 0:
             break
         whitening = scales * vectors * torch.where(is_signal, values.rsqrt(), 0)[..., None, :]
-        factor[..., used : used + width, :] = added = whitening[..., -width:].mT.to(dtype) @ columns
-        remaining, used = remaining - added.square_().sum(-2), used + width
+        added = torch.matmul(whitening[..., -width:].mT.to(dtype), columns, out=scratch[..., :width, :])
+        remaining, used = remaining - torch.square(added, out=columns[..., :width, :]).sum(-2), used + width
+        del columns
     return factor[..., :used, :].mT

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..streaming.linear import LinearMap
 
 # A band converted to float64 stays in the cache.
-BAND_ENTRIES = 2**18
+BAND_ENTRIES = 2**17
 
 
 def bands(matrix: Tensor, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:

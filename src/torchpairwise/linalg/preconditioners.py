@@ -69,9 +69,12 @@ class LowRankInverse(LinearMap):
 def _inverse(features: Tensor, shift: Tensor) -> LowRankInverse:
     """`shift` is float64 `[..., N, 1]`."""
     rank, batch = features.shape[-1], broadcast_batches([features.shape[:-2], shift.shape[:-2]])
-    gram = torch.eye(rank, dtype=torch.float64, device=features.device).expand(*batch, -1, -1)
+    items = math.prod(batch)
+    gram = torch.eye(rank, dtype=torch.float64, device=features.device).repeat(items, 1, 1)
     for rows, band in bands(features, torch.float64):
-        gram = gram + (band / shift[..., rows, :]).mT @ band
+        scaled = (band * shift[..., rows, :].rsqrt()).reshape(items, *band.shape[-2:])
+        gram.baddbmm_(scaled.mT, scaled)
+    gram = gram.view(*batch, rank, rank)
     return LowRankInverse(features, shift, torch.linalg.cholesky_ex(gram)[0])
 
 
