@@ -1,5 +1,8 @@
 """Compare everything with everything in PyTorch: distances and kernels, dense or streamed."""
 
+import importlib as _importlib
+import types as _types
+
 from . import linalg, neighbors, optimize
 from .api.custom import CustomComparison, make_pairwise
 from .api.features import FeatureComparison, PreparedFeatureComparison, make_feature_pairwise
@@ -95,6 +98,14 @@ from .streaming.lazy import LazyPairwise, as_lazy
 from .streaming.linear import LinearMap
 from .streaming.masks import PairMask
 from .streaming.structured import block, diag_embed, eye_like, group_projection
+
+
+def __getattr__(name: str) -> _types.ModuleType:
+    """Imports the packages that most programs never need on first use."""
+    if name not in ("distributed", "interop"):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _importlib.import_module(f"{__name__}.{name}")
+
 
 __all__ = [
     "ComparisonInfo",

@@ -79,7 +79,11 @@ def cg(
     differentiable: bool = True,
     check: bool = True,
 ) -> CGResult:
-    """Solve `A @ x = b` for a symmetric positive definite `A`. The arguments are those of `solve`."""
+    """Solve `A @ x = b` for a symmetric positive definite `A`. The arguments are those of `solve`.
+
+    If `A` comes from `distributed.lazy`, every vector is this rank's shard, and `preconditioner` acts on it.
+    """
+    A = A.as_system() if hasattr(A, "as_system") else A
     strategies = [Strategy(CG, preconditioner)]
     report = Report("cg", CGResult, CGStatus, check)
     return solve_square(A, b, lambda *_: strategies, (rtol, atol, max_iter), initial, differentiable, report)

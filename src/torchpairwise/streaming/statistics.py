@@ -46,7 +46,11 @@ def count_nonzero(selection: Selection, name: str = "ne") -> Tensor:
 
 
 def logsumexp(selection: Selection) -> Tensor:
-    shift, mass = selection.exponentials()
+    return log_of(*selection.exponentials())
+
+
+def log_of(shift: Tensor, mass: Tensor) -> Tensor:
+    """The logarithm of a sum of exponentials, given as `Selection.exponentials` does."""
     return torch.where(mass == 0, -math.inf, torch.where(mass == 0, 1, mass).log() + shift)
 
 

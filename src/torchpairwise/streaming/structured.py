@@ -19,7 +19,8 @@ from .linear import LinearMap, batch_of, floating
 
 def eye_like(matrix: Any) -> LazyPairwise:
     """The lazy identity with the shape, dtype and device of a lazy or dense `matrix`."""
-    matrix = as_lazy(matrix)
+    # Of a sharded matrix, each rank gets its own block of the identity.
+    matrix = as_lazy(getattr(matrix, "local", matrix))
     ones = terms.leaf("diagonal", symmetric=True).with_dtype(matrix.dtype)
     if isinstance(matrix, Entrywise):
         return LazyPairwise(terms.spanning(ones, matrix.expression))
