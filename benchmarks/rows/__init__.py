@@ -4,6 +4,7 @@ from benchmarks.outcome import Row
 from benchmarks.rows import (
     catalog,
     dense,
+    end_to_end,
     footprint,
     gradients,
     latency,
@@ -26,6 +27,7 @@ ROWS: list[Row] = [
     *spatial.ROWS,
     *solvers.ROWS,
     *least_squares.ROWS,
+    *end_to_end.ROWS,
     *latency.ROWS,
     *footprint.ROWS,
     *catalog.ROWS,

@@ -1,6 +1,9 @@
 """The `torchpairwise` command.
 
 commands/   a file for each subcommand: a docstring for its help, `add_arguments(parser)`, `run(options)`
+job         what knn, pairs and matrix share, with `arguments`, and `ranks` under torchrun
+samples     reads a file, through `tables` and `delimited`
+writers     writes one to its `destination`, through `table_writers` and `heat_map`
 """
 
 from __future__ import annotations
@@ -11,7 +14,12 @@ import os
 import sys
 from collections.abc import Sequence
 
-COMMANDS = ("list",)
+COMMANDS = (
+    "knn",
+    "pairs",
+    "matrix",
+    "list",
+)
 # What users can put right, and so read as one line. Anything else is our fault, and keeps its traceback.
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError)
 INTERRUPTED, CLOSED_PIPE = 130, 141
@@ -42,7 +50,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("torchpairwise: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except ModuleNotFoundError as error:
+        print(f"torchpairwise: this needs {error.name}; install torchpairwise-jit[cli]", file=sys.stderr)
+        return 1
     except USER_ERRORS as error:
-        print("torchpairwise:", *str(error).split(), file=sys.stderr)
+        print("torchpairwise:", *str(error).splitlines(), file=sys.stderr)
         return 1
     return 0
