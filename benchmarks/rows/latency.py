@@ -118,7 +118,11 @@ class Import:
     share_of_torch: float
 
     def measure(self, settings: Settings) -> Outcome:
-        runs = [subprocess.check_output([sys.executable, "-c", TIME_IMPORTS]).split() for _ in range(ROUNDS)]
+        # An installed package has its bytecode, which a checkout may lack. The first run writes it for both.
+        with tempfile.TemporaryDirectory() as folder:
+            environment = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+            command = [sys.executable, "-c", TIME_IMPORTS]
+            runs = [subprocess.check_output(command, env=environment).split() for _ in range(1 + ROUNDS)][1:]
         theirs, ours = (min(map(float, times)) for times in zip(*runs, strict=True))
         return Outcome(
             "after torch", Entry(OURS, ours), (Entry("import torch", theirs),), 1 / self.share_of_torch

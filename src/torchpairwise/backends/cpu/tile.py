@@ -79,7 +79,7 @@ class Tile:
 
     def prefetch(self, address: Pointer, count: int) -> None:
         """Ask for what the next tile will touch: its lines are too far apart for the processor to guess."""
-        for place in range(0, count, 8 * CACHE_LINE // BITS[address.element]):
+        for place in range(count - 1, -1, -8 * CACHE_LINE // BITS[address.element]):
             (address + place).prefetch()
 
     def filled(self, value: Operand) -> Value:
