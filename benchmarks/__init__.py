@@ -8,6 +8,7 @@
     machine     hardware, versions and the matrix-product rate
     report      plain text and Markdown
     rows/       a file per group of rows
+    sweep/      random cases
 
 To add a row, append a `Race` to the `ROWS` of a file in `rows/`; a new file is also listed in
 `rows/__init__.py`. A row that is no race is any object that satisfies `outcome.Row`.

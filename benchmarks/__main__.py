@@ -16,6 +16,7 @@ from benchmarks.problem import DATA, SHAPES, Settings
 from benchmarks.race import ROUNDS
 from benchmarks.report import Report
 from benchmarks.rows import ROWS
+from benchmarks.sweep import cases
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -25,6 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip", action="append", default=[], metavar="PATTERN", help="leave out the rows that match")
     add("--list", action="store_true", help="print the rows' names and stop")
     add("--seed", type=int, help="draw sizes near each row's own, which fit no tile, and other data")
+    add("--sweep", type=int, metavar="COUNT", help="in place of the rows, this many random cases from --seed")
     add("--dtype", choices=["float32", "float64"], default="float32")
     add("--data", choices=DATA, default="normal")
     add("--shape", choices=SHAPES, default="square")
@@ -42,7 +44,8 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     try:
-        wanted = [row for row in ROWS if _matches(row.name, options.patterns or [""])]
+        offered = cases.draw(options.sweep, options.seed) if options.sweep else ROWS
+        wanted = [row for row in offered if _matches(row.name, options.patterns or [""])]
         rows = [row for row in wanted if not _matches(row.name, options.skip)]
     except re.error as error:
         parser.error(f"{error.pattern!r} is not a regular expression: {error}")
@@ -64,12 +67,14 @@ def main() -> int:
             "catalog's rows; first calls are timed once",
         }
     )
-    verdicts: Counter[Verdict] = Counter()
+    outcomes = []
     for row in rows:
-        outcome = row.measure(settings)
-        report.add(row.name, outcome)
-        verdicts[outcome.verdict] += 1
+        outcomes.append(row.measure(settings))
+        report.add(row.name, outcomes[-1])
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
     print("\n" + ", ".join(f"{count} {verdict.value}" for verdict, count in verdicts.items()))
+    if options.sweep:
+        print(cases.summary(outcomes))
     return int(Verdict.FAILED in verdicts)
 
 

@@ -69,6 +69,9 @@ DATA: dict[str, Callable[[int, int], Tensor]] = {
     "normal": lambda rows, d: torch.randn(rows, d, dtype=torch.float64),
     "uniform": lambda rows, d: torch.rand(rows, d, dtype=torch.float64),
     "clustered": _clustered,
+    "duplicated": lambda rows, d: torch.randn(rows // 16 + 2, d, dtype=torch.float64)[
+        torch.randint(rows // 16 + 2, (rows,))
+    ],
     "offset": lambda rows, d: 1000 + torch.randn(rows, d, dtype=torch.float64),
 }
 

@@ -77,7 +77,7 @@ class Race:
         for contestant, call in zip(contestants, calls, strict=True):
             entry = _qualify(contestant, call, judge, settings)
             if self.brief and entry.seconds is not None:
-                entry = replace(entry, seconds=_best_within(BRIEF_SECONDS, call))
+                entry = replace(entry, seconds=best_within(BRIEF_SECONDS, call))
             entries.append(entry)
         ours, *peers = entries if self.brief else _time_in_turns(entries, calls)
         flops = size.pairs * self.flops_per_pair(problem) if self.flops_per_pair else None
@@ -126,14 +126,14 @@ def _time_in_turns(entries: list[Entry], calls: list[Callable[[], Any]]) -> list
     for _ in range(ROUNDS):
         for index in running:
             let_threads_settle()
-            best = min(entries[index].seconds, _best_within(TURN_SECONDS, calls[index]))
+            best = min(entries[index].seconds, best_within(TURN_SECONDS, calls[index]))
             entries[index] = replace(entries[index], seconds=best)
         leader = min((p.seconds for p in entries[1:] if p.sets_target and p.is_right), default=math.inf)
         running = [index for index in running if index == 0 or entries[index].seconds < OUT_OF_REACH * leader]
     return entries
 
 
-def _best_within(seconds: float, call: Callable[[], Any]) -> float:
+def best_within(seconds: float, call: Callable[[], Any]) -> float:
     best = math.inf
     deadline = time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline:

@@ -20,6 +20,7 @@ from benchmarks.problem import Problem, Size
 from benchmarks.race import Contestant, Race, compiled
 from benchmarks.rows.definitions import DEFINITIONS, Definition
 from torchpairwise.catalog import ENTRIES
+from torchpairwise.catalog.entry import Entry
 
 # For each number of features, the rows on a side: few enough for peers that store every difference.
 SIDES = {3: 768, 32: 384, 500: 128}
@@ -63,13 +64,17 @@ OPTIONS: dict[str, Callable[[Tensor], dict[str, Any]]] = {
 }
 
 
+def domain(entry: Entry) -> Callable[[Tensor], Tensor] | None:
+    return DOMAINS.get(entry.key) or DOMAINS.get(entry.section.rpartition(".")[2])
+
+
 @cache
-def _options(key: str, features: int, dtype: torch.dtype) -> dict[str, Any]:
+def options(key: str, features: int, dtype: torch.dtype) -> dict[str, Any]:
     return OPTIONS[key](1 + torch.arange(features, dtype=dtype) % 4 / 4) if key in OPTIONS else {}
 
 
 def _bound(function: Definition, key: str) -> Definition:
-    return lambda x, y: function(x, y, **_options(key, x.shape[-1], x.dtype))
+    return lambda x, y: function(x, y, **options(key, x.shape[-1], x.dtype))
 
 
 def _scipy(metric: str) -> tuple[str, Definition]:
@@ -198,7 +203,7 @@ def _race(name: str, size: Size, backward: bool) -> Race:
         target=2,
         flops_per_pair=(lambda problem: products * 2 * problem.x.shape[-1]) if name in PRODUCTS else None,
         upstream=backward,
-        domain=DOMAINS.get(entry.key) or DOMAINS.get(entry.section.rpartition(".")[2]),
+        domain=domain(entry),
         brief=True,
     )
 
