@@ -22,6 +22,7 @@ from torchpairwise.catalog import ENTRIES
 
 # Half of the cases use these.
 POPULAR = "euclidean_distances cosine_distances manhattan_distances rbf_kernel linear_kernel".split()
+NORMALISED = ("cosine", "correlation", "angular")
 MOST_FEATURES = 4096
 # Pairs times features, which a peer that forms every difference gets through in a fraction of a second.
 WORK = 2**24
@@ -110,13 +111,17 @@ class Case:
                 self.job, wide, definition, 1, x[:rows], y[:rows] if self.job == "paired" else y
             )
         bound = accuracy.BOUND[self.dtype if task.entry.differentiable else torch.float32]
-        allowed = bound * exact.double().nan_to_num(0, 0, 0).abs().max()
+        # These work on rows of size 1 and may cancel: the promise is relative to that, before any root.
+        cancels = task.entry.key in NORMALISED or catalog.domain(task.entry) is catalog.histograms
+        terms = float(cancels) * (len(y) if self.job == "product" else 1)
+        allowed = bound * exact.double().nan_to_num(0, 0, 0).abs().max().clamp(min=terms)
         allowed = allowed.clamp(min=1) if self.job == "radius count" else allowed
 
         def judge(result: Tensor) -> float:
             found = (result[0] if self.size.batch else result)[: len(exact)].double().view(exact.shape)
             agrees = (found == exact) | (found.isnan() & exact.isnan())
-            return torch.where(agrees, 0, (found - exact).abs() / allowed).nan_to_num(math.inf).max().item()
+            error = (found - exact).abs() * (found + exact if task.entry.key == "jensenshannon" else 1)
+            return torch.where(agrees, 0, error / allowed).nan_to_num(math.inf).max().item()
 
         return judge
 

@@ -11,7 +11,7 @@ from .elementwise import Evaluator
 from .filters import bounds, split_threshold
 from .frame import Kernel
 from .marks import LONGEST_RUN, SHORTEST_RUN, Marks
-from .tile import WASTEFUL, Tile
+from .tile import DONE, WASTEFUL, Tile, one_sided_scalars
 from .values import Pointer, Value, intrinsic, larger, select, smaller
 
 # Takes the row, the lane, the entry and whether it is eligible, and tells whether the pair was of use.
@@ -40,7 +40,7 @@ class Candidates:
         if limit is not None:
             self._late.append(entry <= limit)
             self._screens.append(~(known.low > known.above(limit, self._form)) if known else entry <= limit)
-        self.roots = [self.filtered, *self._screens, self._surely]
+        self.roots = [self.filtered, *self._screens, self._surely, *one_sided_scalars(entry)]
 
     def bolder(self, kernel: Kernel) -> Candidates | None:
         bold = Candidates(kernel, self._entry, self._eligible, bold=True)
@@ -107,8 +107,12 @@ class Candidates:
                 marked &= evaluate.truth(screen)
             return marked
 
-        wasted = function.variable(0)
-        for row, lane in Marks(tile, self.roots, mark, run).each():
+        marks, wasted = Marks(tile, self.roots, mark, run), function.variable(0)
+        if self._bold:
+            # Many marks are no fault while the bounds are young, unless they were wasted the last time.
+            with function.when(tile.frame["last ending"].ne(DONE)):
+                tile.give_up_if(tile.too_many(marks.total()))
+        for row, lane in marks.each():
             value = values[row * panel + lane]
             with function.when(self.may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")):
                 pair = tile.pair(row, lane, None if self._bounds else {self._entry: value})

@@ -173,6 +173,7 @@ class Grid:
         ending = function.variable(GAVE_UP)
         if self._bold:
             with function.when(cautious[panel].eq(DONE) | (turn & (CAUTION - 1)).eq(0)):
+                frame["last ending"] = cautious[panel]
                 ending.value = cautious[panel] = frame.call(self._bold, panel, *place)
         with function.when(ending.value.eq(GAVE_UP)):
             frame.call(self._plain, panel, *place)

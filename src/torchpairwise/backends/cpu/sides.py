@@ -99,7 +99,7 @@ class Panels:
         self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored, transposer: Frame
     ) -> None:
         self._staged = Samples(kernel, axis, nodes, kernel.width, stored)
-        self._transposer = transposer
+        self.nodes, self._transposer = nodes, transposer
         self._buffers = {node: self._reserve(kernel, node) for node in nodes}
 
     def _reserve(self, kernel: Kernel, node: Node) -> Buffer:
@@ -109,8 +109,8 @@ class Panels:
     def _size(frame: Frame, node: Node) -> Operand:
         return frame.kernel.panel * (1 if node.feature is None else frame.pitch(node.feature))
 
-    def at(self, frame: Frame, node: Node, panel: Value) -> Pointer:
-        return frame.buffer(self._buffers[node]) + panel * self._size(frame, node)
+    def at(self, frame: Frame, node: Node, panel: Value, lane: Operand = 0) -> Pointer:
+        return frame.buffer(self._buffers[node]) + panel * self._size(frame, node) + lane
 
     def fill(self, frame: Frame, panel: Value, first: Value, last: Value) -> None:
         kernel = frame.kernel
@@ -118,7 +118,7 @@ class Panels:
             with frame.function.when(first + lane <= last):
                 self._staged.fill(frame, first + lane, last, kernel.width)
             for node in self._buffers:
-                source, target = self._staged.at(frame, node), self.at(frame, node, panel) + lane
+                source, target = self._staged.at(frame, node), self.at(frame, node, panel, lane)
                 if node.feature is None:
                     target.store(source.load(kernel.width))
                 else:

@@ -6,6 +6,7 @@ and the consumer adds the last one. Small separate loops compile fast and never 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,15 @@ def needed_in_tiles(roots: Sequence[Node], kernel: Kernel) -> list[Node]:
     for node in frontier(roots, ends):
         inner = node.args[:2] if node.op == "guarded" else on_words(node, kernel).args
         found.update(dict.fromkeys(needed_in_tiles(inner, kernel) if node.axes == PAIR else [node]))
+        if node.op == "guarded" and node.axes == PAIR:
+            found.update(dict.fromkeys(one_sided_scalars(node.args[2])))
     return list(found)
+
+
+def one_sided_scalars(root: Node) -> list[Node]:
+    """What a lone pair would otherwise compute again for its two samples, such as their lengths."""
+    found = frontier([root], lambda node: node.axes != PAIR and node.feature is None)
+    return [node for node in found if node.axes != UNIFORM and node.args]
 
 
 # How a tile's routine ends. After the last two, the next few tiles of its panel are not bold.
@@ -87,8 +96,14 @@ class Tile:
         return self.function.filled(value, self.kernel.width, self.kernel.parts)
 
     def pair(self, row: Value, lane: Value, known: dict[Node, Value] | None = None) -> Pointwise:
-        at = {self.grid.streamed: self.first + row, self.grid.laned: self.first_lane + lane}
-        return Pointwise(self.frame, at, self.grid.uniforms.stored, known)
+        grid, stored = self.grid, dict(self.grid.uniforms.stored)
+        for node in grid.stream.nodes:
+            stored[node] = functools.partial(grid.stream.at, node=node, slot=row)
+        for node in grid.panels.nodes:
+            if node.feature is None:
+                stored[node] = functools.partial(grid.panels.at, node=node, panel=self.panel, lane=lane)
+        at = {grid.streamed: self.first + row, grid.laned: self.first_lane + lane}
+        return Pointwise(self.frame, at, stored, known)
 
     def is_source(self, node: Node) -> bool:
         return node.axes != PAIR or node in self.buffers or node in self.given
