@@ -139,3 +139,14 @@ def test_empty_input_has_a_gradient():
     totals = tp.euclidean_distances(empty).sum(), tp.lazy(others, empty).sum(), tp.knn(empty, others)[0].sum()
     gradients = torch.autograd.grad(sum(totals), (empty, others))
     assert_close(gradients, (torch.zeros(0, 3), torch.zeros(2, 3)))
+
+
+@pytest.mark.parametrize("features", [2, 9])
+@pytest.mark.parametrize("kernel", ["rbf", "matern", "laplacian"])
+def test_a_point_at_infinity_adds_nothing_to_a_kernels_gradient(kernel, features):
+    x, y = torch.randn(2, 40, features, generator=torch.Generator().manual_seed(0))
+    x.requires_grad_()
+    (expected,) = torch.autograd.grad(tp.compare(x, y[1:], kernel).sum(), x)
+    y[0, 0] = torch.inf
+    (found,) = torch.autograd.grad(tp.compare(x, y, kernel).sum(), x)
+    torch.testing.assert_close(found, expected)

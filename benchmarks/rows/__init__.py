@@ -12,6 +12,7 @@ from benchmarks.rows import (
     modes,
     products,
     searches,
+    soak,
     softmax,
     solvers,
     spatial,
@@ -30,5 +31,6 @@ ROWS: list[Row] = [
     *end_to_end.ROWS,
     *latency.ROWS,
     *footprint.ROWS,
+    *soak.ROWS,
     *catalog.ROWS,
 ]

@@ -37,6 +37,7 @@ LONGEST_UNROLLED = 4
 # A search has no register tile to fill, and pruning it pays up to here.
 LONGEST_PRUNED = 6
 # Bold tiles prepare each sample further, which takes this many features and samples to repay.
+# A spread gains at any length, by shedding its gates.
 SHORTEST_BOLD, FEWEST_BOLD = 16, 32
 # Up to here a sum of blocks is accurate enough in float32.
 LONGEST_SHALLOW = 2048
@@ -52,8 +53,10 @@ def variant_for(
     is_grid = program.pairs not in ("listed", "rows")
     features = max(sizes.features, default=0)
     unrolled = LONGEST_UNROLLED if program.is_differentiable else LONGEST_PRUNED
+    is_spread = program.keep != PAIR and any(output.feature is not None for output in program.outputs)
+    shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
     is_bold = (
-        is_grid and SHORTEST_BOLD <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
+        is_grid and shortest <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
     )
     return Variant(
         target,
