@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-gpu bench lint
+.PHONY: demo test test-gpu bench lint docs
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/demo.py
 
+# Workers whose idle threads spin would take the cores from each other.
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 # On a CUDA device if there is one, and otherwise under Triton's interpreter. Linux only.
 test-gpu: $(VENV)/installed-test
@@ -23,6 +24,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/installed-docs
+	$(BIN)/mkdocs build --strict --quiet
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -53,7 +53,9 @@ def test_values_and_gradients_in_every_mode(fn, options, is_tiled, mode):
 
 def test_the_given_backward_replaces_the_derivative():
     x = X[0].clone().requires_grad_()
-    tp.make_pairwise(lambda a, b: a @ b, backward=lambda g, a, b: (g * torch.ones_like(a), None))(x, Y[0]).sum().backward()
+    tp.make_pairwise(lambda a, b: a @ b, backward=lambda g, a, b: (g * torch.ones_like(a), None))(
+        x, Y[0]
+    ).sum().backward()
     assert (x.grad == 5).all()
 
 
@@ -113,7 +115,9 @@ def test_it_is_a_module():
 
 def test_tiles_may_be_compiled(monkeypatch):
     graphs, real_compile = [], torch.compile
-    monkeypatch.setattr(torch, "compile", lambda fn: real_compile(fn, backend=lambda g, _: graphs.append(g) or g))
+    monkeypatch.setattr(
+        torch, "compile", lambda fn: real_compile(fn, backend=lambda g, _: graphs.append(g) or g)
+    )
     comparison = tp.make_pairwise(untraceable, parameters=(torch.ones(6),), compile=True)
     assert_close(comparison(X, Y), torch.cdist(X, Y).square())
     assert graphs

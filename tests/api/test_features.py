@@ -31,7 +31,11 @@ class Encoder(torch.nn.Linear):
 @pytest.mark.parametrize("mode", ["all_pairs", "paired", "condensed", "single"])
 @pytest.mark.parametrize(
     "how",
-    [{"metric": "l1"}, {"head": lambda a, b: torch.cdist(a, b, 1)}, {"head": tp.make_pairwise(lambda a, b: a.dist(b, 1), symmetric=True)}],
+    [
+        {"metric": "l1"},
+        {"head": lambda a, b: torch.cdist(a, b, 1)},
+        {"head": tp.make_pairwise(lambda a, b: a.dist(b, 1), symmetric=True)},
+    ],
     ids=["metric", "head", "custom"],
 )
 def test_each_sample_is_encoded_once_in_every_mode(how, mode):

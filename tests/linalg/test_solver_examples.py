@@ -1,4 +1,3 @@
-import re
 import runpy
 from pathlib import Path
 
@@ -43,10 +42,3 @@ def test_kernel_pca(run):
 def test_sinkhorn_flow(run):
     figures = run("sinkhorn_flow", 150)
     assert 0 <= figures["last divergence"] < 1e-3 * figures["first divergence"]
-
-
-def test_the_manual_runs():
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "solvers.md").read_text(), re.DOTALL)
-    namespace = {}
-    exec("\n".join(blocks), namespace)
-    assert namespace["fit"].converged

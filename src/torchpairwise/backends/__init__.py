@@ -12,7 +12,6 @@ from typing import NamedTuple
 import torch
 
 from . import reference
-from .cpu import launch, pruning, target
 
 NAMES = ("auto", "native", "reference")
 # Triton's kernels for tensors on any device. On the CPU they need TRITON_INTERPRET=1.
@@ -35,11 +34,14 @@ class _Choice(threading.local):
 choice = _Choice()
 
 
+def _instruction_sets() -> list[str]:
+    from .cpu.target import PORTABLE
+
+    return [TRITON, *(f"native:{name}" for name in PORTABLE)]
+
+
 def check_name(name: str) -> str:
-    if name == TRITON:
-        return name
-    family, _, instructions = str(name).partition(":")
-    if family not in NAMES or (instructions and (family != "native" or instructions not in target.PORTABLE)):
+    if name not in NAMES and name not in _instruction_sets():
         raise ValueError(f"backend must be one of {', '.join(map(repr, NAMES))}, got {name!r}")
     return name
 
@@ -85,5 +87,8 @@ def run(
 
             return on_gpu.run(text, tensors, numbers, dtype, k)
         return reference.run(text, tensors, numbers, dtype, k, chunk_size)
+    # LLVM is loaded by the first call: it would double the time that the package takes to import.
+    from .cpu import launch, pruning, target
+
     arguments = text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None
     return pruning.search(*arguments) or launch.run(*arguments)

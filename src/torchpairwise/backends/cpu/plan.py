@@ -55,9 +55,7 @@ def variant_for(
     unrolled = LONGEST_UNROLLED if program.is_differentiable else LONGEST_PRUNED
     is_spread = program.keep != PAIR and any(output.feature is not None for output in program.outputs)
     shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
-    is_bold = (
-        is_grid and shortest <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
-    )
+    is_bold = is_grid and shortest <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
     return Variant(
         target,
         dtype,

@@ -1,0 +1,26 @@
+site_name: torchpairwise
+site_dir: build/site
+use_directory_urls: false
+hooks: [tools/manual.py]
+theme: readthedocs
+nav:
+  - Start: index.md
+  - Use:
+      - comparing.md
+      - metrics.md
+      - streaming.md
+      - neighbors.md
+      - solvers.md
+      - gpu.md
+  - Other ways in:
+      - command-line.md
+      - scikit-learn.md
+      - distributed.md
+      - migration.md
+  - Inside:
+      - performance.md
+      - architecture.md
+      - contributing.md
+validation:
+  omitted_files: warn
+  anchors: warn
