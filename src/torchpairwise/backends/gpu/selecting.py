@@ -92,4 +92,5 @@ def selecting(tile: Tile, entry: Node, eligible: Node, largest: bool) -> Kernel:
             heaps.replace_top(_Entry("best", tile.let(f"first{COLUMN} + lane"), value), "best < worst")
             tile.line(f"keys = tl.where({lanes} == lane, {heaps.empty}, keys)")
             tile.line("best = tl.min(keys, 1)[:, None]")
-    return tile.kernel("selecting", tile.geometry.warps)
+    # Left to itself, ptxas would spill a little to stay at 128 registers.
+    return tile.kernel("selecting", tile.geometry.warps, maxnreg=255)

@@ -122,14 +122,14 @@ class Source:
         yield
         self._depth -= 1
 
-    def kernel(self, name: str, warps: int) -> Kernel:
+    def kernel(self, name: str, warps: int, **more: int) -> Kernel:
         # Without the annotation, the type of a number's bits would depend on its value.
         parameters = [f"{p}: tl.int64" if p.startswith("number") else p for p in self._getters]
         bases = [f"    {tensor}_item = {base}" for tensor, base in self._bases.items()]
         body = [*self._lines[: self._prologue], *bases, *self._lines[self._prologue :]]
         text = "\n".join([f"def {name}({', '.join(parameters)}):", *body, ""])
         function = _function(name, text, tuple(self._unspecialised))
-        options = OPTIONS | {"num_warps": warps, "enable_reflect_ftz": not self.keeps_subnormals}
+        options = OPTIONS | more | {"num_warps": warps, "enable_reflect_ftz": not self.keeps_subnormals}
         return Kernel(function, tuple(self._getters.values()), options)
 
 
