@@ -1,8 +1,16 @@
-"""`python -m torchpairwise`, which is also how torchrun starts the command."""
+"""The command as a process: the installed script, `python -m torchpairwise`, and what torchrun starts."""
 
+import gc
 import sys
 
 from .cli import main
 
-if __name__ == "__main__":
+
+def run() -> None:
+    # Spares the collector its walks over all of PyTorch, which cost a short run a tenth of its time.
+    gc.freeze()
     sys.exit(main())
+
+
+if __name__ == "__main__":
+    run()

@@ -82,6 +82,7 @@ def test_other_variants_name_their_cause_and_its_remedy(command, name):
         (EUROPEAN + "x;1.234;1\n", "--delimiter ; --decimal ,", "row 5, column 'height': '1.234' is not"),
         (CLEAN, "--id name", "has no column called 'name'; its columns are 'id', 'height', 'weight'"),
         (CLEAN + "Total,1.75,1187.75\n", "", "row 5 holds the totals of the rows above"),
+        (CLEAN, "--metric hellinger", "row 3: "),
         (HEADER, "", "has no rows of samples"),
         ("", "", "is empty"),
     ],

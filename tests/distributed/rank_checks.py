@@ -103,7 +103,7 @@ def check_ties_and_self():
     sharded = tp.distributed.lazy(mine(x, HEIGHTS), metric="sqeuclidean")
     values, indices = squares(x, x).fill_diagonal_(torch.inf).sort(stable=True)
     indices[:, -1] = -1
-    for k in (6, 23):
+    for k in (3, 6, 23):
         found = sharded.topk(k, largest=False, exclude_self=True)
         assert_close(tuple(found), (mine(values[:, :k], HEIGHTS), mine(indices[:, :k], HEIGHTS)))
     assert_close(sharded.mean(exclude_self=True), torch.pdist(x).square().mean())

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import bisect
 import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,7 +56,7 @@ class Job:
         self.value_name = "similarity" if self.is_similarity else "distance"
         self.options = {name: _option_value(value) for name, value in options.option}
         self.samples = self.references = read(options.samples, options)
-        files = {options.samples: self.samples}
+        self.files = files = {options.samples: self.samples}
         if not self.is_self:
             self.references = files[options.references] = read(
                 options.references, options, self.samples.columns
@@ -93,7 +95,33 @@ class Job:
         if self.ranks.size > 1:
             limits.append(height // (4 * self.ranks.size))
         rows, step = range(height), max(min(limits), 1)
-        return self.ranks.in_order(rows[::step], lambda start: work(rows[start : start + step]))
+        try:
+            yield from self.ranks.in_order(rows[::step], lambda start: work(rows[start : start + step]))
+        except ValueError as error:
+            raise self._located(error) from None
+
+    def _located(self, error: ValueError) -> ValueError:
+        """Finds the sample that lies outside the metric's domain, which a kernel does not name."""
+
+        def fails(values: Tensor, last: int | None = None) -> bool:
+            try:
+                lazy(
+                    values if last is None else values[: last + 1], None, self.metric, **self.options
+                ).diagonal()
+            except ValueError as raised:
+                return raised.args == error.args
+            return False
+
+        for path, samples in self.files.items():
+            step = max(BAND_BYTES // _row_bytes(samples), 1)
+            for start in range(0, len(samples.values), step):
+                if fails(band := samples.values[start : start + step]):
+                    row = bisect.bisect_left(range(len(band)), True, key=partial(fails, band))
+                    # If the first and the last both fail, the cause may be an option.
+                    if start + row or not fails(samples.values[-1:]):
+                        return ValueError(f"{path}: {samples.place(start + row, None)}: {error}")
+                    return ValueError(f"{path}: {error}")
+        return error
 
     def blocks(self, rows: range, start: int = 0) -> Iterator[tuple[range, LazyPairwise]]:
         """The band of these rows, from column `start`."""

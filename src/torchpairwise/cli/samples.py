@@ -15,11 +15,15 @@ from ..streaming.inputs import as_tensor
 _VALUES_PER_CHECK = 2**22
 
 
+def _array_place(row: int, column: int | None) -> str:
+    return f"row {row}{'' if column is None else f', column {column}'} (counting from 0)"
+
+
 class Samples(NamedTuple):
     values: Tensor  # [N, ...], which may map a file larger than memory
     ids: Any = None  # an Arrow array
     columns: Sequence[str] = ()  # the features' names in a header
-    place: Callable[[int, int], str] = "row {}, column {} (counting from 0)".format
+    place: Callable[[int, int | None], str] = _array_place
 
 
 def _npy(path: Path, *_: Any) -> Samples:

@@ -117,7 +117,9 @@ def read_table(path: Path, options: argparse.Namespace, like: Sequence[str]) -> 
     parts = [_as_array(numbers(index), names[index]) for index in features]
     ends = list(itertools.accumulate(part.shape[1] for part in parts))
 
-    def place(row: int, column: int) -> str:
+    def place(row: int, column: int | None) -> str:
+        if column is None:
+            return f"row {row_number(row)}"
         return f"row {row_number(row)}, column {names[features[bisect.bisect_right(ends, column)]]!r}"
 
     ids = None if id_column is None else cells(id_column)

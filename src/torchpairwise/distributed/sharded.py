@@ -206,10 +206,16 @@ class ShardedPairwise:
         if not 0 <= as_integer(k, "k") <= self.shape[-1]:
             raise ValueError(f"k must be between 0 and the number of candidates, {self.shape[-1]}; got {k}")
         layout = self.layout
+        bounds: list[Tensor] = []
 
         def best(selection: Selection, owners: Owners) -> list[Tensor]:
             start, missing = layout.start(COLUMNS, owners[1]), max(k - layout.sizes[COLUMNS][owners[1]], 0)
+            if bounds:
+                selection = selection.where(terms.apply("le", selection.entries, selection.spread(bounds[0])))
             values, indices = selection.best(k - missing, largest)
+            # A full list of numbers bounds the later blocks. Among the largest, a later NaN would beat it.
+            if k and not (bounds or largest or missing) and values[:, -1].isfinite().all():
+                bounds.append(values[:, -1])
             return [
                 torch.nn.functional.pad(values, (0, missing), value=-math.inf if largest else math.inf),
                 torch.nn.functional.pad(
