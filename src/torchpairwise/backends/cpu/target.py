@@ -46,7 +46,7 @@ _X86 = "x86_64-unknown-linux-gnu"
 
 # Instruction sets for object files, and for tests on a processor that has more.
 PORTABLE = {
-    "avx512": Target(_X86, "x86-64-v4", "+avx512f,+avx512bw,+avx512dq,+avx512vl,+f16c", 64, 32),
+    "avx512": Target(_X86, "x86-64-v4", "+avx512f,+avx512bw,+avx512dq,+avx512vl,+fma,+f16c", 64, 32),
     "avx2": Target(_X86, "x86-64-v3", "+avx2,+fma,+bmi2,+f16c", 32, 16),
     "baseline": Target(_X86, "x86-64", "", 16, 16),
     "neon": Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32),

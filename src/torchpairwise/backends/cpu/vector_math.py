@@ -17,8 +17,12 @@ _LN2_PIECES = {
     "float": (0.693359375, -2.1219444005469057e-4),
     "double": (0.6931471803691238, 1.9082149292705877e-10),
 }
-_HALF_PI_PIECES = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21)
-_LARGEST_REDUCED_ANGLE = 1e6
+# Those for float32 are exact only in a fused multiply-add.
+_HALF_PI_PIECES = {
+    "float": (1.5707963705062866, -4.371138828673793e-08, -1.7151245100058819e-15),
+    "double": (1.5707963267341256, 6.077100506303966e-11, 2.0222662487959506e-21),
+}
+_LARGEST_REDUCED_ANGLE = {"float": 3e4, "double": 1e6}
 
 
 def _polynomial(name: str, x: Value, factor: float = 1) -> Value:
@@ -155,18 +159,19 @@ def power(base: Value, exponent: Value) -> Value:
 
 
 def _sine(x: Value, name: str) -> Value:
-    """Reduces the angle in float64 to a multiple of π/2, even for sin and odd for cos, plus a remainder."""
+    """Reduces the angle to a multiple of π/2, even for sin and odd for cos, plus a remainder."""
     function, element, quarter = x.function, x.type.element, float(name == "cos")
-    form = FORMATS["double"]
-    wide = x.to("double")
-    rounded = fma(wide, 1 / math.pi, quarter / 2) + form.rounder
-    turns = fma(rounded - form.rounder, 2, -quarter)
-    for piece in _HALF_PI_PIECES:
+    fuses = function.module.target.has("fma") or not function.module.target.is_x86
+    wide = x if fuses else x.to("double")
+    working = wide.type.element
+    rounded = fma(wide, 1 / math.pi, quarter / 2) + FORMATS[working].rounder
+    turns = fma(rounded - FORMATS[working].rounder, 2, -quarter)
+    for piece in _HALF_PI_PIECES[working]:
         wide = fma(turns, -piece, wide)
-    r = (wide.as_integer() ^ (rounded.as_integer() << 63)).view("double").to(element)
+    r = (wide.as_integer() ^ (rounded.as_integer() << wide.type.bits - 1)).view(working).to(element)
     z = r * r
     result = function.variable(fma(_polynomial("sin", z) * z, r, r))
-    huge = abs(x) > _LARGEST_REDUCED_ANGLE
+    huge = abs(x) > _LARGEST_REDUCED_ANGLE[working]
     with function.when(huge if x.type.lanes == 1 else huge.bitmask().ne(0), rarely=True):
         result.value = select(huge, intrinsic(name, x), result.value)
     return result.value
