@@ -3,7 +3,7 @@
 import importlib as _importlib
 import types as _types
 
-from . import linalg, neighbors, optimize
+from . import linalg, neighbors, optimize, sparse
 from .api.custom import CustomComparison, make_pairwise
 from .api.features import FeatureComparison, PreparedFeatureComparison, make_feature_pairwise
 from .api.functions import (
@@ -208,6 +208,7 @@ __all__ = [
     "soergel_distances",
     "sokalmichener_distances",
     "sokalsneath_distances",
+    "sparse",
     "sqeuclidean_distances",
     "symmetric_kl_divergences",
     "tanimoto_kernel",
