@@ -15,6 +15,8 @@ from benchmarks.rows import (
     soak,
     softmax,
     solvers,
+    sparse_products,
+    sparse_rows,
     spatial,
 )
 
@@ -26,6 +28,8 @@ ROWS: list[Row] = [
     *softmax.ROWS,
     *searches.ROWS,
     *spatial.ROWS,
+    *sparse_products.ROWS,
+    *sparse_rows.ROWS,
     *solvers.ROWS,
     *least_squares.ROWS,
     *end_to_end.ROWS,

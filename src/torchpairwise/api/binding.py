@@ -8,11 +8,13 @@ from typing import Any
 import torch
 
 from ..catalog.entry import Entry, Metric
+from ..sparse.formats import is_sparse
 from ..streaming.expression import Expression
 from .arguments import arguments, as_samples
 from .callables import bind_function
 from .formulas import bind_formula
 from .names import resolve as resolve
+from .sparse_rows import bind_sparse
 
 # For each kind of entry: `(entry, x1, x2, values) -> Expression`. Every mode and consumer follows from that.
 BINDERS: dict[type, Callable[..., Expression]] = {Metric: bind_formula}
@@ -52,6 +54,8 @@ def expression(x1: Any, x2: Any, metric: Any, options: Mapping[str, Any]) -> Exp
         refuse_options({**options, "x2": x2, "metric": None if metric == "euclidean" else metric})
         return x1.bind()
     metric = resolve(metric)
+    if (is_sparse(x1) or is_sparse(x2)) and not isinstance(metric, Comparison):
+        return bind_sparse(x1, x2, metric, options, expression)
     if isinstance(metric, Entry):
         return bind(metric, *as_samples(x1, x2), arguments(metric, options))
     if isinstance(metric, Comparison):

@@ -16,8 +16,9 @@ from ..catalog import FUNCTIONS
 from ..catalog.bits import PackedBits
 from ..catalog.entry import Entry, Parameter
 from ..dispatch import LIBRARY
+from ..sparse.formats import is_sparse
 from .arguments import PLAIN_KINDS, TENSOR_KINDS, as_samples, plain_value
-from .binding import BINDERS, bind
+from .binding import BINDERS, bind, expression
 
 _SCHEMA_TYPES = {"weights": "Tensor", "matrix": "Tensor", "integer": "int", "flag": "bool"}
 
@@ -75,6 +76,9 @@ for _name, _entry in FUNCTIONS.items():
 
 def call(name: str, x1: Any, x2: Any, *given: Any) -> Tensor:
     """Call the operator `name`, with a value for each of its entry's parameters."""
+    if is_sparse(x1) or is_sparse(x2):
+        names = [parameter.name for parameter in FUNCTIONS[name].parameters]
+        return expression(x1, x2, FUNCTIONS[name], dict(zip(names, given, strict=True))).stored()
     entry, (x1, x2) = FUNCTIONS[name], as_samples(x1, x2)
     if type(x1) is PackedBits or type(x2) is PackedBits:
         return bind(entry, x1, x2, list(map(plain_value, entry.parameters, given))).stored()

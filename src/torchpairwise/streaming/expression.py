@@ -67,7 +67,7 @@ class Expression(NamedTuple):
         operands, settings = (*self.operands, *extra), self.settings(k)
         for operand in self.operands:
             if isinstance(operand, TileFunction):
-                return tiles.evaluate_in_tiles(text, operands, self.numbers, settings)
+                return operand.evaluate(text, operands, self.numbers, settings)
         return evaluate(text, operands, self.numbers, settings)
 
     def settings(self, k: int = 0) -> Settings:
@@ -77,7 +77,9 @@ class Expression(NamedTuple):
         """Whether anything may ask for derivatives of the results."""
         if torch.compiler.is_dynamo_compiling() or torch._C._are_functorch_transforms_active():
             return True
-        return any(isinstance(x, TileFunction) for x in self.operands) or is_differentiated(self.operands)
+        tensors = [x for x in self.operands if isinstance(x, Tensor)]
+        functions = [x for x in self.operands if isinstance(x, TileFunction)]
+        return is_differentiated(tensors) or any(x.is_differentiated() for x in functions)
 
     def stored(self) -> Tensor:
         (entries,) = self.run(self.text)

@@ -63,6 +63,21 @@ class TileFunction:
     def tile_pairs(self) -> int:
         return max(TILE_ELEMENTS // max(math.prod(self.shape[:-2]) * self.x1.shape[-1], 1), 1)
 
+    @property
+    def least_width(self) -> int:
+        """Of a tile whose size the user has not chosen."""
+        return 1
+
+    def is_differentiated(self) -> bool:
+        """Whether anything may ask for derivatives of the entries."""
+        return True
+
+    def evaluate(
+        self, text: str, operands: Sequence[Any], numbers: Sequence[float], settings: Settings
+    ) -> list[Tensor]:
+        """Run a program among whose operands this is the first TileFunction."""
+        return evaluate_in_tiles(text, operands, numbers, settings)
+
     def paired(self, a: Tensor, b: Tensor) -> Tensor:
         """The function on matching samples `[..., D]`, which broadcast."""
         shape = broadcast_batches([a.shape[:-1], b.shape[:-1]])
@@ -104,7 +119,7 @@ class _Detached(TileFunction):
         return self._live.tile(rows, columns).detach()
 
 
-def _recomputed(function: Callable[..., Any], *args: Any) -> Any:
+def recomputed(function: Callable[..., Any], *args: Any) -> Any:
     """Call `function`, keeping nothing for backward. `torch.func` allows no such thing."""
     if torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active():
         return checkpoint(function, *args, use_reentrant=False, preserve_rng_state=False)
@@ -144,7 +159,7 @@ def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tenso
     def some(span: slice) -> Tensor:
         return pairs.paired(take(pairs.x1, rows[..., span], 1), take(pairs.x2, columns[..., span], 1))
 
-    return torch.cat([_recomputed(some, span) for span in spans(rows.shape[-1], pairs.tile_pairs)], -1)
+    return torch.cat([recomputed(some, span) for span in spans(rows.shape[-1], pairs.tile_pairs)], -1)
 
 
 def evaluate_in_tiles(
@@ -154,7 +169,8 @@ def evaluate_in_tiles(
     program = parse(text)
     sizes = measure(program, [operand.shape for operand in operands])
     pairs = settings.chunk_size**2 or min(x.tile_pairs for x in operands if isinstance(x, TileFunction))
-    width = max(math.isqrt(pairs), pairs // max(sizes.rows, 1))
+    least = [x.least_width for x in operands if isinstance(x, TileFunction) and not settings.chunk_size]
+    width = max(math.isqrt(pairs), pairs // max(sizes.rows, 1), *least)
     height = max(pairs // min(width, max(sizes.columns, 1)), 1)
     collects = program.reduction == "collect"
     shifted = programs.for_tiles(programs.consumer(text, "sum", PAIR) if collects else text, len(numbers))
@@ -174,13 +190,13 @@ def evaluate_in_tiles(
 
     def band(rows: slice) -> list[Tensor]:
         first, *others = spans(sizes.columns, width)
-        merged = _recomputed(tile, rows, first)
+        merged = recomputed(tile, rows, first)
         if program.keep == PAIR:
-            parts = zip(merged, *(_recomputed(tile, rows, columns) for columns in others), strict=True)
+            parts = zip(merged, *(recomputed(tile, rows, columns) for columns in others), strict=True)
             return [torch.cat(part, -1) for part in parts]
         dtypes = [result.dtype for result in merged]
         for columns in others:
-            merged = merging.merge(program.reduction, merged, _recomputed(tile, rows, columns), columns.start)
+            merged = merging.merge(program.reduction, merged, recomputed(tile, rows, columns), columns.start)
         return [result.to(dtype) for result, dtype in zip(merged, dtypes, strict=True)]
 
     bands = [band(rows) for rows in tracked(spans(sizes.rows, height))]

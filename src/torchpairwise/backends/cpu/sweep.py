@@ -1,0 +1,260 @@
+"""Compares one sparse row at a time with all columns, through the list of the columns that hold each feature.
+
+The row's terms are scattered into a sum for each column. If that touched few columns, those are judged one by
+one, and the rest by panels: a panel is passed over if interval arithmetic shows that none of its columns can
+matter. Otherwise every panel is scanned in vector lanes. A sum that cancelled is redone by merging the rows.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+
+from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, constant, offset, rewrite, walk, where
+from ...formula.intervals import ANYTHING, Interval, all_of, enclose, possible
+from ..lowering import FORMATS, lower
+from .elementwise import Evaluator
+from .merged import Merged, SparseFormula, lowered, named
+from .sweep_consumers import CONSUMERS, Store
+from .target import host
+from .tasks import Tasks
+from .values import Pointer, Value, intrinsic, select
+
+# In a consumer's outputs, this stands for the formula's entry.
+ENTRY = named("entry", PAIR)
+# A panel's width is a multiple of this, and so of the lanes of any processor.
+PANEL_STEP = 64
+# Judging a touched column by itself costs about as much as scanning this many.
+SCANNED_PER_TOUCHED = 4
+ROWS_PER_TASK = 4
+
+_PARTS = 2
+
+
+def panel_ends(leaf: Node) -> Interval:
+    """The operands that hold each panel's least and greatest value of a column operand."""
+    return Interval(*(named(f"{end} {leaf.attribute}", COLUMN) for end in ("least", "greatest")))
+
+
+def _enclosed(root: Node, leaves: dict[Node, Interval]) -> Interval:
+    """Like `enclose`, but it leaves out a branch for an equality that cannot hold, such as a length of 0."""
+    leaves = dict(leaves)
+    for node in walk([root]):
+        if node.op == "where" and node.args[0].op in ("eq", "ne") and node.axes & COLUMN:
+            condition, *branches = node.args
+            unequal = enclose(branches[condition.op == "eq"], leaves)
+            may_be_equal = possible(condition.args[0].eq(condition.args[1]), leaves)
+            ends = zip(enclose(node, leaves), unequal, strict=True)
+            leaves[node] = Interval(*(where(may_be_equal, either, end) for either, end in ends))
+    return enclose(root, leaves)
+
+
+@functools.lru_cache(maxsize=256)
+def sweep_kernel(formula: SparseFormula, reduction: str, entry: Node, eligible: Node, real: str) -> Tasks:
+    """Reduces the values of `entry` where `eligible` holds. Both are in terms of ENTRY, computed in `real`."""
+    outputs = lower([entry, eligible], FORMATS[real])
+
+    def body(tasks: Tasks, task: Value) -> None:
+        first = task * ROWS_PER_TASK
+        for row in tasks.function.range(first, first + ROWS_PER_TASK):
+            with tasks.function.when(row < tasks["height"]):
+                _Row(tasks, formula, reduction, *outputs, real, row).sweep()
+
+    return Tasks(body)
+
+
+class _Row:
+    """A column's *place* is where its sums and operands lie. The argument "order" gives its index."""
+
+    def __init__(
+        self,
+        tasks: Tasks,
+        formula: SparseFormula,
+        reduction: str,
+        entry: Node,
+        eligible: Node,
+        real: str,
+        row: Value,
+    ) -> None:
+        self.tasks, self.function, self.formula, self.real, self.row = (
+            tasks,
+            tasks.function,
+            formula,
+            real,
+            row,
+        )
+        self.entry, self.eligible = entry, eligible
+        self.consumer = CONSUMERS[reduction](tasks, real, row)
+        self.sample = tasks.pointer(f"samples {ROW}", "i64")[row]
+        self.fast, *ends = lowered(formula.fast, *(end for limit in formula.limits for end in limit))
+        self.limits = list(zip(ends[::2], ends[1::2], strict=True))
+        self.is_accurate = all_of([low <= high for low, high in self.limits])
+        self.terms = lowered(*formula.shared.values())
+
+        places = tasks["panels"] * tasks["panel"]
+        sums = tasks.pointer("sums", "double") + tasks.worker * len(self.terms) * places
+        self.sums = {leaf: sums + count * places for count, leaf in enumerate(formula.shared)}
+        self.marks = tasks.pointer("marks", "i8") + tasks.worker * places
+        self.listed = tasks.pointer("lists", "i64") + tasks.worker * (places + tasks["panel"] + PANEL_STEP)
+        self.lanes = host().vector_bytes // 8
+        self.of_row = {
+            node: tasks.pointer(node.attribute, "double")[self.sample if node.axes else 0]
+            for node in walk([self.fast, self.is_accurate, *self.terms])
+            if node.op == "operand" and node.axes in (ROW, UNIFORM) and node.feature is None
+        }
+
+    def _inner(self, place: Value, *shape: int) -> Evaluator:
+        """For the formula, at one place or at the `shape` of lanes and parts that starts there."""
+
+        def source(node: Node) -> Value:
+            if node.op == "offset":
+                samples = (self.tasks.pointer(f"samples {COLUMN}", "i64") + place).load(*shape)
+                return select(samples.eq(self.sample), self.function.constant(0, "double"), 1)
+            array = self.sums.get(node) or self.tasks.pointer(node.attribute, "double")
+            return (array + place).load(*shape)
+
+        return Evaluator(self.function, "double", source, known=self.of_row)
+
+    def _outer(self, known: dict[Node, Value], place: Value, *shape: int) -> Evaluator:
+        """For the consumer's outputs."""
+
+        def source(node: Node) -> Value:
+            if node.op == "offset":
+                return (self._index(place, *shape) - self.row).to("i32").to(self.real)
+            array = self.tasks.pointer(node.attribute, self.real)
+            return (
+                (array + place).load(*shape) if node.axes == COLUMN else array[self.row if node.axes else 0]
+            )
+
+        rounded = {node: value.to(self.real) for node, value in known.items()}
+        return Evaluator(self.function, self.real, source, known=rounded)
+
+    def _index(self, place: Value, *shape: int) -> Value:
+        return (self.tasks.pointer("order", "i64") + place).load(*shape)
+
+    def _postings(self) -> Iterator[tuple[Value, Value, Value]]:
+        """Each entry of the row, with the span of the columns that hold its feature."""
+        starts = self.tasks.pointer(f"starts {ROW}", "i64") + self.sample
+        for entry in self.function.range(starts[0], starts[1]):
+            span = (
+                self.tasks.pointer("posting starts", "i64")
+                + self.tasks.pointer(f"columns {ROW}", "i64")[entry]
+            )
+            yield entry, span[0], span[1]
+
+    def _leaves(self, axis: int) -> dict[Node, Pointer]:
+        leaves = [leaf for leaf in self.formula.sides[axis] if leaf.feature is not None]
+        return {leaf: self.tasks.pointer(leaf.attribute, "double") for leaf in leaves}
+
+    def _scatter(self) -> Iterator[Value]:
+        """Add the row's terms to the sums, giving each place as it is touched."""
+        for entry, first, end in self._postings():
+            known = self.of_row | {leaf: array[entry] for leaf, array in self._leaves(ROW).items()}
+            for posting in self.function.range(first, end):
+                place, arrays = self.tasks.pointer("postings", "i64")[posting], self._leaves(COLUMN)
+                terms = Evaluator(self.function, "double", lambda leaf: arrays[leaf][posting], known=known)  # noqa: B023
+                for sums, term in zip(self.sums.values(), self.terms, strict=True):
+                    sums[place] += terms(term)
+                yield place
+
+    def _reaches_many(self) -> Value:
+        reach = self.function.variable(0)
+        for _, first, end in self._postings():
+            reach.value += end - first
+            for array in (self.tasks.pointer("postings", "i64"), *self._leaves(COLUMN).values()):
+                (array + first).prefetch()
+        return (reach.value * SCANNED_PER_TOUCHED > self.tasks["width"]) | isinstance(self.consumer, Store)
+
+    def sweep(self) -> None:
+        function, tasks = self.function, self.tasks
+        scans_all, count = self._reaches_many(), function.variable(0)
+        for scans in function.either(scans_all):
+            for place in self._scatter():
+                if not scans:
+                    self.listed[count.value] = place
+                    count.value += 1 - self.marks[place].to("i64")
+                    self.marks[place] = 1
+        touched, judged = count.value, function.variable(0)
+        # The first turn judges the touched columns, and each later one what its panel adds to the list.
+        for panel in function.range(-1, tasks["panels"]):
+            first, end = panel * tasks["panel"], (panel + 1) * tasks["panel"]
+            with function.when(panel >= 0), function.when(scans_all | self._may_matter(panel)):
+                for place in self._scan(first, end):
+                    self.listed[count.value] = place
+                    count.value += ((place < tasks["width"]) & self.marks[place].eq(0)).to("i64")
+            for slot in function.range(judged.value, count.value):
+                self._judge(self.listed[slot])
+            judged.value = count.value = touched
+            with function.when(scans_all & (panel >= 0)):
+                for place in function.range(first, end, self.lanes * _PARTS):
+                    for sums in self.sums.values():
+                        (sums + place).store(
+                            function.filled(function.constant(0, "double"), self.lanes, _PARTS)
+                        )
+        for slot in function.range(0, touched):
+            place = self.listed[slot]
+            for array in (*self.sums.values(), self.marks):
+                array[place] = 0
+        self.consumer.finish()
+
+    def _may_matter(self, panel: Value) -> Value:
+        """False only if no column of the panel that shares no feature with the row can be taken."""
+        leaves = {leaf: panel_ends(leaf) for leaf in self.formula.sides[COLUMN]} | {offset(): ANYTHING}
+        unshared = dict.fromkeys(self.sums, constant(0))
+
+        def bounds(node: Node) -> Interval:
+            return _enclosed(rewrite([node], given=unshared)[0], leaves)
+
+        inner = self._inner(panel)
+        is_accurate = inner.truth(all_of([bounds(low).high <= bounds(high).low for low, high in self.limits]))
+        ends = panel_ends(ENTRY)
+        outer = self._outer(
+            {leaf: inner(end) for leaf, end in zip(ends, bounds(self.fast), strict=True)}, panel
+        )
+        varying = [node for node in walk([self.entry, self.eligible]) if not node.args and node.axes & COLUMN]
+        spans = dict.fromkeys(varying, ANYTHING) | {ENTRY: ends}
+        least, first_index = (
+            outer(enclose(self.entry, spans).low),
+            self.tasks.pointer("least order", "i64")[panel],
+        )
+        return ~is_accurate | (
+            outer.truth(possible(self.eligible, spans)) & self.consumer.may_take(least, first_index)
+        )
+
+    def _scan(self, first: Value, end: Value) -> Iterator[Value]:
+        """The places that need judging."""
+        function, shape, step = self.function, (self.lanes, _PARTS), self.lanes * _PARTS
+        for place in function.range(first, end, step):
+            inner = self._inner(place, *shape)
+            outer = self._outer({ENTRY: inner(self.fast)}, place, *shape)
+            entries, doubted = function.filled(outer(self.entry), *shape), ~inner.truth(self.is_accurate)
+            if isinstance(self.consumer, Store):
+                wanted = place + step > self.tasks["width"]
+                with function.when(~wanted):
+                    self.consumer.place(place).store(entries)
+            else:
+                wanted = self.consumer.may_take(entries, self._index(place, *shape)) & outer.truth(
+                    self.eligible
+                )
+            hits = function.variable(function.filled(wanted | doubted, *shape).bitmask())
+            with function.repeat(lambda: hits.value.ne(0)):  # noqa: B023
+                yield place + intrinsic("cttz", hits.value, flags="i1 true")
+                hits.value &= hits.value - 1
+
+    def _judge(self, place: Value) -> None:
+        function, inner = self.function, self._inner(place)
+        value = function.variable(inner(self.fast))
+        with function.when(~inner.truth(self.is_accurate), rarely=True):
+            at = {ROW: self.sample, COLUMN: self.tasks.pointer(f"samples {COLUMN}", "i64")[place]}
+            value.value = Merged(self.tasks, at).scalar(*lowered(self.formula.exact))
+        outer = self._outer({ENTRY: value.value}, place)
+        entry = outer(self.entry)
+        with function.when(self.consumer.may_take(entry, function.constant(0))):  # noqa: SIM117
+            with function.when(outer.truth(self.eligible)):
+                self.consumer.take(entry, self._index(place))
+
+
+def panel_width(columns: int) -> int:
+    """Testing every panel then costs about as much as scanning a few."""
+    return (2 * math.isqrt(columns) // PANEL_STEP + 1) * PANEL_STEP

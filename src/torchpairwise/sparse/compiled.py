@@ -1,0 +1,142 @@
+"""Lays out the columns for the CPU's sweep over sparse rows, and runs it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..backends.cpu import sweep
+from ..backends.cpu.csr import allocated
+from ..backends.cpu.frame import ELEMENTS
+from ..backends.cpu.merged import named
+from ..backends.cpu.tasks import workers_for
+from ..formula.graph import COLUMN, PAIR, ROW, Node, constant, rewrite, walk
+from ..formula.program import parse
+from .metric import Pass
+
+
+class Consumer(NamedTuple):
+    """What to do with the entries. The program's other operands are named "outer n" and "outer number n"."""
+
+    reduction: str
+    entry: Node
+    eligible: Node
+
+
+STORE = Consumer("sum", sweep.ENTRY, constant(1))
+
+
+@functools.lru_cache(maxsize=256)
+def consumer_of(text: str) -> Consumer | None:
+    """For a program that has only the sparse metric for a pair operand, if a sweep can run it whole."""
+    program = parse(text)
+    nodes = walk(program.roots)
+    stores = program.reduction == "sum" and program.keep == PAIR and len(program.outputs) == 1
+    if (
+        not (stores or program.reduction in ("count", "collect", "smallest"))
+        or [space.axes for space in program.operands].count(PAIR) != 1
+        or any(node.feature is not None or node.op in ("require", "size") for node in nodes)
+    ):
+        return None
+    names = {"operand": "outer", "number": "outer number"}
+    given = {
+        node: sweep.ENTRY if node.axes == PAIR else named(f"{names[node.op]} {node.attribute}", node.axes)
+        for node in nodes
+        if node.op in names
+    }
+    roots = rewrite(program.roots, given=given)
+    if program.reduction == "count":
+        return Consumer("count", constant(0), roots[0])
+    return Consumer(program.reduction, roots[0], constant(1) if stores else roots[1])
+
+
+class Columns:
+    """Some of the second side's rows, by feature. For a search, like ones share a panel."""
+
+    def __init__(self, run: Pass, sides: Mapping[Node, Tensor], samples: Tensor, for_search: bool) -> None:
+        self.count, panel = len(samples), sweep.panel_width(len(samples))
+        numbers = {
+            leaf: x[samples] for leaf, x in sides.items() if leaf.axes == COLUMN and leaf.feature is None
+        }
+        order = torch.arange(self.count, device="cpu")
+        if for_search and numbers:
+            # Rounded, so that lengths of 1 tie and keep their order.
+            order = torch.stack(list(numbers.values())).sum(0).float().argsort(stable=True)
+        postings, sources = run.patterns[COLUMN].by_column(samples[order])
+        self.order = torch.cat([order, order[-1:].expand(-self.count % panel)])
+        self.arguments: dict[str, Any] = {
+            "width": self.count,
+            "panel": panel,
+            "panels": len(self.order) // panel,
+            "order": self.order,
+            "least order": self.order.view(-1, panel).amin(1),
+            f"samples {COLUMN}": samples[self.order],
+            "posting starts": postings.starts,
+            "postings": postings.columns,
+        }
+        for leaf, values in sides.items():
+            if leaf in numbers:
+                values = numbers[leaf][self.order]
+                ends = zip(sweep.panel_ends(leaf), values.view(-1, panel).aminmax(dim=1), strict=True)
+                self.arguments |= {end.attribute: extremes for end, extremes in ends}
+            elif leaf.axes == COLUMN:
+                values = torch.take(values, sources, out=allocated(len(sources), dtype=values.dtype))
+            self.arguments[leaf.attribute] = values
+        # The terms that a row like these columns would meet.
+        lengths = postings.lengths[:: max(postings.height // 4096, 1)].double()
+        self.reach = (
+            float(lengths.square().mean()) * postings.height / max(self.count, 1) if len(lengths) else 0
+        )
+
+
+def swept(
+    run: Pass,
+    rows: Tensor,
+    columns: Columns,
+    dtype: torch.dtype,
+    consumer: Consumer = STORE,
+    k: int = 0,
+    operands: Sequence[tuple[Any, int]] = (),
+    numbers: Sequence[float] = (),
+) -> list[Tensor]:
+    """The results of a consumer's program, which has these `operands`, each with its axes, and `numbers`."""
+    reduction, places = consumer.reduction, len(columns.order)
+    tasks, work = -(-len(rows) // sweep.ROWS_PER_TASK), 4 * len(rows) * (columns.reach + places + 64)
+    workers = workers_for(tasks, work)
+    shape = {
+        "sum": (len(rows), columns.count),
+        "count": (len(rows),),
+        "collect": (k,),
+        "smallest": (len(rows), k),
+    }[reduction]
+    found = allocated(*shape, dtype=dtype)
+    indices = allocated(*((0,) if reduction == "sum" else shape), dtype=torch.int64)
+    arguments = {
+        **run.arguments,
+        **columns.arguments,
+        **{f"outer number {place}": found.new_tensor(value) for place, value in enumerate(numbers)},
+        f"samples {ROW}": rows,
+        "height": len(rows),
+        "k": k,
+        "found": found,
+        "indices": indices,
+        "sums": found.new_zeros(workers * len(run.formula.shared) * places, dtype=torch.float64),
+        "marks": found.new_zeros(workers * places, dtype=torch.int8),
+        "lists": indices.new_empty(workers * (places + columns.arguments["panel"] + sweep.PANEL_STEP)),
+        "heaps": indices.new_empty(workers * (k + 8) * (reduction == "smallest")),
+    }
+    for place, (operand, axes) in enumerate(operands):
+        if axes != PAIR:
+            arguments[f"outer {place}"] = (operand[columns.order] if axes == COLUMN else operand).to(dtype)
+    if reduction == "collect":
+        arguments["slots"] = slots = operands[-1][0]
+    sweep.sweep_kernel(run.formula, *consumer, ELEMENTS[dtype]).run(tasks, work, arguments, workers)
+    if reduction == "collect":
+        owners = torch.repeat_interleave(slots.diff(append=slots.new_tensor([k])), output_size=k)
+        order = (owners * columns.count + indices).argsort()
+        return [found[order], indices[order]]
+    return {"sum": [found], "count": [indices], "smallest": [found, indices]}[reduction]
