@@ -111,6 +111,14 @@ def test_sampled_product(batches, backend):
     assert_close(*gradients)
 
 
+@pytest.mark.parametrize("width", [0, 1, 3, 29, 300])
+def test_sampled_product_of_any_width(width):
+    pattern, a, b = scattered(5, 7), torch.randn(5, width), torch.randn(width, 7)
+    assert_close(
+        tp.sparse.sampled_bmm(pattern.to_sparse(), a, b).values(), (a @ b)[pattern != 0], atol=1e-4, rtol=1e-5
+    )
+
+
 def test_second_derivatives_and_forward_mode():
     torch.manual_seed(0)
     batch = tp.sparse.stack(scattered(2, 3, 3, share=0.5).to_sparse())

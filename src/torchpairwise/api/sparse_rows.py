@@ -94,7 +94,7 @@ def bind_sparse(
     for operand, (axes, has_features) in zip(dense.operands, axes_of(dense.text), strict=True):
         if not axes and operand.ndim > has_features:
             raise ValueError(
-                f"with sparse rows a parameter takes no batch axes, got shape {list(operand.shape)}; loop over it"
+                f"with sparse rows a parameter takes no batch axes, got {list(operand.shape)}; loop over them"
             )
     try:
         return tiled(sparse_tiles(dense, sides[0], sides[-1]), dense.dtype)

@@ -105,8 +105,8 @@ def swept(
 ) -> list[Tensor]:
     """The results of a consumer's program, which has these `operands`, each with its axes, and `numbers`."""
     reduction, places = consumer.reduction, len(columns.order)
-    tasks, work = -(-len(rows) // sweep.ROWS_PER_TASK), 4 * len(rows) * (columns.reach + places + 64)
-    workers = workers_for(tasks, work)
+    work = 4 * len(rows) * (columns.reach + places + 64)
+    workers = workers_for(len(rows), work)
     shape = {
         "sum": (len(rows), columns.count),
         "count": (len(rows),),
@@ -120,7 +120,6 @@ def swept(
         **columns.arguments,
         **{f"outer number {place}": found.new_tensor(value) for place, value in enumerate(numbers)},
         f"samples {ROW}": rows,
-        "height": len(rows),
         "k": k,
         "found": found,
         "indices": indices,
@@ -134,7 +133,7 @@ def swept(
             arguments[f"outer {place}"] = (operand[columns.order] if axes == COLUMN else operand).to(dtype)
     if reduction == "collect":
         arguments["slots"] = slots = operands[-1][0]
-    sweep.sweep_kernel(run.formula, *consumer, ELEMENTS[dtype]).run(tasks, work, arguments, workers)
+    sweep.sweep_kernel(run.formula, *consumer, ELEMENTS[dtype]).run(len(rows), work, arguments, workers)
     if reduction == "collect":
         owners = torch.repeat_interleave(slots.diff(append=slots.new_tensor([k])), output_size=k)
         order = (owners * columns.count + indices).argsort()

@@ -54,7 +54,7 @@ class UnsuitedError(Exception):
 
 
 def _simplified(node: Node) -> Node | None:
-    """As if every value were finite. Where one is not, a sample's own sum is not either, and fails a limit."""
+    """As if every value were finite. Where one is not, its sample's own sum fails a limit."""
     zero = [arg.literal == 0 for arg in node.args]
     if node.op == "where":
         return node.args[1] if node.args[1] is node.args[2] else None

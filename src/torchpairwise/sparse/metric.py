@@ -47,7 +47,8 @@ class SparseMetric:
         return [*self.values.values(), *self.parameters.values()]
 
     def transposed(self) -> SparseMetric:
-        patterns, values = ({ROW: side[COLUMN], COLUMN: side[ROW]} for side in (self.patterns, self.values))
+        patterns = {ROW: self.patterns[COLUMN], COLUMN: self.patterns[ROW]}
+        values = {ROW: self.values[COLUMN], COLUMN: self.values[ROW]}
         return replace(self, text=programs.transposed(self.text), patterns=patterns, values=values)
 
     def detached(self) -> SparseMetric:
@@ -76,7 +77,7 @@ class Pass:
         self.scalars = {
             leaf: torch.tensor(x, dtype=self.wide, device=self.device) for leaf, x in numbers.items()
         }
-        vectors = {}
+        vectors: dict[Node, Tensor] = {}
         for place, tensor in metric.parameters.items():
             leaf = named(f"operand {place}", UNIFORM, tensor.ndim > 0)
             (vectors if tensor.ndim else self.scalars)[leaf] = tensor.to(self.device, self.wide)

@@ -40,7 +40,7 @@ class _Bilinear(torch.autograd.Function):
         ctx.save_for_forward(*factors)
 
     @classmethod
-    def jvp(cls, ctx: Any, _: None, __: None, by_a: Tensor, by_b: Tensor) -> Tensor:  # type: ignore[override]
+    def jvp(cls, ctx: Any, _: None, __: None, by_a: Tensor, by_b: Tensor) -> Tensor:
         (a, b), call = ctx.saved_tensors, functools.partial(cls.apply, ctx.pattern, ctx.backend)
         return call(by_a, b) + call(a, by_b)
 
@@ -82,6 +82,8 @@ class Sampled(_Bilinear):
     def forward(pattern: Pattern, backend: str, left: Tensor, right: Tensor) -> Tensor:
         if not left.shape[1]:
             return left.new_zeros(len(pattern.columns))
+        if is_compiled(left, backend) and left.shape[1] <= csr.LONGEST_SAMPLED:
+            return csr.sampled(pattern.starts, pattern.columns, left, right)
         tensors = pattern.rows, pattern.columns, left, right
         return backends.run(_listed_dot(), tensors, (), Settings(left.dtype, 0, backend))[0]
 

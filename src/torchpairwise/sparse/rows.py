@@ -156,5 +156,5 @@ def sparse_tiles(dense: Expression, x1: SparseBatch, x2: SparseBatch) -> SparseT
         features,
         kept,
     )
-    numbered = (torch.arange(x.pattern.height, device=x.device).view(*x.shape[:-1], 1) for x in (x1, x2))
-    return SparseTiles(metric, *numbered)
+    rows, columns = (torch.arange(x.pattern.height, device=x.device).view(*x.shape[:-1], 1) for x in (x1, x2))
+    return SparseTiles(metric, rows, columns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterator
 
 import torch
@@ -13,11 +14,12 @@ from .frame import ELEMENTS
 from .launch import HUGE_PAGE, _ask_for_huge_pages
 from .target import host
 from .tasks import Tasks
-from .values import Pointer, Value, fma, smaller
+from .values import Pointer, Value, fma, select, smaller
 
-ROWS_PER_TASK = 64
 # A row's sums stay in this many vector registers.
 PARTS = 8
+# Up to here a sampled product is unrolled. Beyond it, the listed pairs of the engine are as fast.
+LONGEST_SAMPLED = 256
 
 
 def allocated(*shape: int, dtype: torch.dtype) -> Tensor:
@@ -27,17 +29,16 @@ def allocated(*shape: int, dtype: torch.dtype) -> Tensor:
     return tensor
 
 
-def _rows(tasks: Tasks, task: Value) -> Iterator[tuple[Value, Value, Value]]:
-    """Each row of a task, with its first entry and the one after its last."""
-    starts, first = tasks.pointer("starts", "i64"), task * ROWS_PER_TASK
-    for row in tasks.function.range(first, smaller(first + ROWS_PER_TASK, tasks["rows"])):
-        yield row, starts[row], starts[row + 1]
+def _span(tasks: Tasks, row: Value) -> tuple[Value, Value]:
+    """A row's first entry, and the one after its last."""
+    starts = tasks.pointer("starts", "i64") + row
+    return starts[0], starts[1]
 
 
 def _run(kernel: Tasks, starts: Tensor, columns: Tensor, width: int, **tensors: Tensor) -> None:
     rows = len(starts) - 1
-    arguments = {"starts": starts, "columns": columns, "rows": rows, "width": width, **tensors}
-    kernel.run(-(-rows // ROWS_PER_TASK), (len(columns) + rows) * (width / 4 + 8), arguments)
+    work = (len(columns) + rows) * (width / 4 + 8)
+    kernel.run(rows, work, {"starts": starts, "columns": columns, "width": width, **tensors})
 
 
 def product(starts: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:
@@ -59,8 +60,8 @@ def _vectors(count: int, dtype: torch.dtype) -> list[tuple[int, int]]:
 def _product(dtype: torch.dtype, has_whole_strips: bool, remainder: int) -> Tasks:
     real, whole = ELEMENTS[dtype], PARTS * host().vector_bytes // dtype.itemsize
 
-    def body(tasks: Tasks, task: Value) -> None:
-        function, width = tasks.function, tasks["width"]
+    def body(tasks: Tasks, row: Value) -> None:
+        function, width, (first, last) = tasks.function, tasks["width"], _span(tasks, row)
         columns, values = tasks.pointer("columns", "i64"), tasks.pointer("values", real)
 
         def sums(first: Value, last: Value, dense: Pointer, count: int) -> list[Value]:
@@ -72,7 +73,7 @@ def _product(dtype: torch.dtype, has_whole_strips: bool, remainder: int) -> Task
                     total.value = fma(value, (source + place).load(lanes), total.value)
             return [total.value for total in totals]
 
-        def strip(row: Value, first: Value, last: Value, left: Value, count: int) -> None:
+        def strip(left: Value, count: int) -> None:
             dense, vectors = tasks.pointer("dense", real) + left, _vectors(count, dtype)
             for is_short in function.either(last - first <= BLOCK):
                 if is_short:
@@ -86,15 +87,42 @@ def _product(dtype: torch.dtype, has_whole_strips: bool, remainder: int) -> Task
                         for total, part in zip(wide, block, strict=True):
                             total.value += part.to("double")
                     found = [total.value.to(real) for total in wide]
-                for total_, (place, _) in zip(found, vectors, strict=True):
-                    (tasks.pointer("result", real) + (row * width + left) + place).store(total_)
+                for vector, (place, _) in zip(found, vectors, strict=True):
+                    (tasks.pointer("result", real) + (row * width + left) + place).store(vector)
 
-        for span in _rows(tasks, task):
-            if has_whole_strips:
-                for left in function.range(0, width - remainder, whole):
-                    strip(*span, left, whole)
-            if remainder:
-                strip(*span, width - remainder, remainder)
+        if has_whole_strips:
+            for left in function.range(0, width - remainder, whole):
+                strip(left, whole)
+        if remainder:
+            strip(width - remainder, remainder)
+
+    return Tasks(body)
+
+
+def sampled(starts: Tensor, columns: Tensor, left: Tensor, right: Tensor) -> Tensor:
+    """For each entry, the dot product of its row of `left [N, Q]` and its column's of `right [M, Q]`."""
+    result, width = allocated(len(columns), dtype=left.dtype), left.shape[1]
+    _run(_sampled(left.dtype, width), starts, columns, width, left=left, right=right, result=result)
+    return result
+
+
+@functools.lru_cache(maxsize=256)
+def _sampled(dtype: torch.dtype, width: int) -> Tasks:
+    real, vectors = ELEMENTS[dtype], _vectors(width, dtype)
+
+    def body(tasks: Tasks, row: Value) -> None:
+        own = tasks.pointer("left", real) + row * width
+        for entry in tasks.function.range(*_span(tasks, row)):
+            other = tasks.pointer("right", real) + tasks.pointer("columns", "i64")[entry] * width
+            totals: list[Value] = []
+            for count, (place, lanes) in enumerate(vectors):
+                a, b = (own + place).load(lanes), (other + place).load(lanes)
+                if repeated := count * lanes - place:
+                    totals.append(select(tasks.function.lane_numbers("i32", lanes) < repeated, 0, a * b))
+                else:
+                    totals.append(fma(a, b, totals.pop(0)) if len(totals) > 1 else a * b)
+            total = functools.reduce(operator.add, totals)
+            tasks.pointer("result", real)[entry] = total.reduce(operator.add) if width > 1 else total
 
     return Tasks(body)
 

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from ...formula.graph import COLUMN, FOLDS, ROW, UNIFORM, Node, Space, frontier, intern
 from ..lowering import FORMATS, lower
-from .csr import ROWS_PER_TASK, allocated
+from .csr import allocated
 from .elementwise import Evaluator
 from .folding import TOTAL, folding
 from .tasks import Tasks
 from .values import Pointer, Value, select, smaller
 
 SIDES = (ROW, COLUMN)
+WORK_PER_ENTRY = 32
 _PAST_THE_END = 2**63 - 1
 
 
@@ -141,14 +142,6 @@ class Merged:
             yield column, column, known
 
 
-def _run(kernel: Tasks, count: int, entries: float, arguments: Mapping[str, Any]) -> None:
-    kernel.run(-(-count // ROWS_PER_TASK), 32 * (count + entries), {**arguments, "count": count})
-
-
-def _items(tasks: Tasks, task: Value) -> Iterator[Value]:
-    return tasks.function.range(task * ROWS_PER_TASK, smaller((task + 1) * ROWS_PER_TASK, tasks["count"]))
-
-
 def side_values(formula: SparseFormula, axis: int, arguments: Mapping[str, Any]) -> dict[Node, Tensor]:
     """The operands that `formula.sides[axis]` names."""
     count, entries = len(arguments[f"starts {axis}"]) - 1, len(arguments[f"columns {axis}"])
@@ -157,22 +150,21 @@ def side_values(formula: SparseFormula, axis: int, arguments: Mapping[str, Any])
         for leaf in formula.sides[axis]
     }
     results = {leaf.attribute: tensor for leaf, tensor in found.items()}
-    _run(_side_kernel(formula, axis), count, entries, {**arguments, **results})
+    _side_kernel(formula, axis).run(count, WORK_PER_ENTRY * (count + entries), {**arguments, **results})
     return found
 
 
 @functools.lru_cache(maxsize=256)
 def _side_kernel(formula: SparseFormula, axis: int) -> Tasks:
-    def body(tasks: Tasks, task: Value) -> None:
-        for row in _items(tasks, task):
-            sample, side = Merged(tasks, {axis: row}), formula.sides[axis]
-            for leaf, node in zip(side, lowered(*side.values()), strict=True):
-                result = tasks.pointer(leaf.attribute, "double")
-                if leaf.feature is None:
-                    result[row] = sample.scalar(node)
-                else:
-                    for features, entry in sample.along(node, axis):
-                        result[entry] = features(node)
+    def body(tasks: Tasks, row: Value) -> None:
+        sample, side = Merged(tasks, {axis: row}), formula.sides[axis]
+        for leaf, node in zip(side, lowered(*side.values()), strict=True):
+            result = tasks.pointer(leaf.attribute, "double")
+            if leaf.feature is None:
+                result[row] = sample.scalar(node)
+            else:
+                for features, entry in sample.along(node, axis):
+                    result[entry] = features(node)
 
     return Tasks(body)
 
@@ -182,15 +174,16 @@ def exact_entries(formula: SparseFormula, at: Mapping[int, Tensor], arguments: M
     result = torch.empty(len(at[ROW]), dtype=torch.float64, device="cpu")
     length = sum(len(arguments[f"columns {axis}"]) / len(arguments[f"starts {axis}"]) for axis in SIDES)
     samples = {f"samples {axis}": at[axis] for axis in SIDES}
-    _run(_pair_kernel(formula), len(result), len(result) * length, {**arguments, **samples, "result": result})
+    _pair_kernel(formula).run(
+        len(result), WORK_PER_ENTRY * len(result) * (1 + length), {**arguments, **samples, "result": result}
+    )
     return result
 
 
 @functools.lru_cache(maxsize=256)
 def _pair_kernel(formula: SparseFormula) -> Tasks:
-    def body(tasks: Tasks, task: Value) -> None:
-        for pair in _items(tasks, task):
-            at = {axis: tasks.pointer(f"samples {axis}", "i64")[pair] for axis in SIDES}
-            tasks.pointer("result", "double")[pair] = Merged(tasks, at).scalar(*lowered(formula.exact))
+    def body(tasks: Tasks, pair: Value) -> None:
+        at = {axis: tasks.pointer(f"samples {axis}", "i64")[pair] for axis in SIDES}
+        tasks.pointer("result", "double")[pair] = Merged(tasks, at).scalar(*lowered(formula.exact))
 
     return Tasks(body)

@@ -27,7 +27,6 @@ ENTRY = named("entry", PAIR)
 PANEL_STEP = 64
 # Judging a touched column by itself costs about as much as scanning this many.
 SCANNED_PER_TOUCHED = 4
-ROWS_PER_TASK = 4
 
 _PARTS = 2
 
@@ -38,7 +37,7 @@ def panel_ends(leaf: Node) -> Interval:
 
 
 def _enclosed(root: Node, leaves: dict[Node, Interval]) -> Interval:
-    """Like `enclose`, but it leaves out a branch for an equality that cannot hold, such as a length of 0."""
+    """Like `enclose`, less any branch for an equality that cannot hold, such as a length of 0."""
     leaves = dict(leaves)
     for node in walk([root]):
         if node.op == "where" and node.args[0].op in ("eq", "ne") and node.axes & COLUMN:
@@ -53,15 +52,8 @@ def _enclosed(root: Node, leaves: dict[Node, Interval]) -> Interval:
 @functools.lru_cache(maxsize=256)
 def sweep_kernel(formula: SparseFormula, reduction: str, entry: Node, eligible: Node, real: str) -> Tasks:
     """Reduces the values of `entry` where `eligible` holds. Both are in terms of ENTRY, computed in `real`."""
-    outputs = lower([entry, eligible], FORMATS[real])
-
-    def body(tasks: Tasks, task: Value) -> None:
-        first = task * ROWS_PER_TASK
-        for row in tasks.function.range(first, first + ROWS_PER_TASK):
-            with tasks.function.when(row < tasks["height"]):
-                _Row(tasks, formula, reduction, *outputs, real, row).sweep()
-
-    return Tasks(body)
+    entry, eligible = lower([entry, eligible], FORMATS[real])
+    return Tasks(lambda tasks, row: _Row(tasks, formula, reduction, entry, eligible, real, row).sweep())
 
 
 class _Row:
@@ -104,34 +96,36 @@ class _Row:
             if node.op == "operand" and node.axes in (ROW, UNIFORM) and node.feature is None
         }
 
-    def _inner(self, place: Value, *shape: int) -> Evaluator:
-        """For the formula, at one place or at the `shape` of lanes and parts that starts there."""
+    def _inner(self, place: Value, lanes: int = 1, parts: int = 1) -> Evaluator:
+        """For the formula, at one place or at the vectors that start there."""
 
         def source(node: Node) -> Value:
             if node.op == "offset":
-                samples = (self.tasks.pointer(f"samples {COLUMN}", "i64") + place).load(*shape)
+                samples = (self.tasks.pointer(f"samples {COLUMN}", "i64") + place).load(lanes, parts)
                 return select(samples.eq(self.sample), self.function.constant(0, "double"), 1)
             array = self.sums.get(node) or self.tasks.pointer(node.attribute, "double")
-            return (array + place).load(*shape)
+            return (array + place).load(lanes, parts)
 
         return Evaluator(self.function, "double", source, known=self.of_row)
 
-    def _outer(self, known: dict[Node, Value], place: Value, *shape: int) -> Evaluator:
+    def _outer(self, known: dict[Node, Value], place: Value, lanes: int = 1, parts: int = 1) -> Evaluator:
         """For the consumer's outputs."""
 
         def source(node: Node) -> Value:
             if node.op == "offset":
-                return (self._index(place, *shape) - self.row).to("i32").to(self.real)
+                return (self._index(place, lanes, parts) - self.row).to("i32").to(self.real)
             array = self.tasks.pointer(node.attribute, self.real)
             return (
-                (array + place).load(*shape) if node.axes == COLUMN else array[self.row if node.axes else 0]
+                (array + place).load(lanes, parts)
+                if node.axes == COLUMN
+                else array[self.row if node.axes else 0]
             )
 
         rounded = {node: value.to(self.real) for node, value in known.items()}
         return Evaluator(self.function, self.real, source, known=rounded)
 
-    def _index(self, place: Value, *shape: int) -> Value:
-        return (self.tasks.pointer("order", "i64") + place).load(*shape)
+    def _index(self, place: Value, lanes: int = 1, parts: int = 1) -> Value:
+        return (self.tasks.pointer("order", "i64") + place).load(lanes, parts)
 
     def _postings(self) -> Iterator[tuple[Value, Value, Value]]:
         """Each entry of the row, with the span of the columns that hold its feature."""

@@ -6,6 +6,7 @@ import ctypes
 import math
 import struct
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,11 +17,13 @@ from .driver import WORK_PER_WORKER
 from .launch import parallel_for
 from .plan import link
 from .target import host
-from .values import Pointer, Value, select
+from .values import Pointer, Value, select, smaller
 
 # Multiply-adds that one thread does in about a tenth of a second, after which Ctrl-C gets its turn.
 WORK_PER_SLICE = 2**28
+RUNS_PER_WORKER = 32
 
+_OWN = "state", "first", "run", "end"
 _PARALLEL_FOR = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, ctypes.c_void_p, ctypes.c_char_p)
 
 
@@ -29,7 +32,7 @@ def workers_for(tasks: int, work: float) -> int:
 
 
 class Tasks:
-    """`body(self, task)` emits one task. Workers take them from a counter, so their sizes may differ."""
+    """`body(self, task)` emits one task. Workers take short runs of them in turn, so sizes may differ."""
 
     def __init__(self, body: Callable[[Tasks, Value], None]) -> None:
         module = Module(host())
@@ -37,12 +40,14 @@ class Tasks:
         self._places: dict[str, int] = {}
         self._loaded: dict[str, Value] = {}
         self._messages: list[str] = []
-        counter = self.pointer("next task", "i64")
+        # The state is the next run, then the number of the first message whose condition failed.
+        counter = self.pointer("state", "i64")
         for self.worker in function.range(*function.arguments[:2]):
-            task = function.variable(counter.increment())
-            with function.repeat(lambda: task.value < self["end"]):  # noqa: B023
-                body(self, task.value)
-                task.value = counter.increment()
+            first = function.variable(self["first"] + counter.increment() * self["run"])
+            with function.repeat(lambda: first.value < self["end"]):  # noqa: B023
+                for task in function.range(first.value, smaller(first.value + self["run"], self["end"])):
+                    body(self, task)
+                first.value = self["first"] + counter.increment() * self["run"]
         self._code = link(str(module), host(), "tasks")
 
     def _argument(self, name: str, element: str) -> Value:
@@ -63,20 +68,24 @@ class Tasks:
         """Unless `condition` holds, the run ends with a ValueError."""
         self._messages.append(message)
         with self.function.when(~condition, rarely=True):
-            error = self.pointer("next task", "i64") + 1
+            error = self.pointer("state", "i64") + 1
             error[0] = select(error[0].eq(0), len(self._messages), error[0])
 
-    def run(self, tasks: int, work: float, arguments: Mapping[str, Tensor | int], workers: int = 0) -> None:
-        """The tensors must be on the CPU and in range: nothing is checked here."""
+    def run(self, tasks: int, work: float, arguments: Mapping[str, Any], workers: int = 0) -> None:
+        """The arguments are integers and tensors on the CPU. Nothing is checked here."""
         workers = workers or workers_for(tasks, work)
         step = max(math.ceil(tasks * min(workers * WORK_PER_SLICE / max(work, 1), 1)), workers)
-        held = {name: arguments[name] for name in self._places if name not in ("next task", "end")}
-        held = {name: x.contiguous() if isinstance(x, Tensor) else x for name, x in held.items()}
-        words = {name: x.data_ptr() if isinstance(x, Tensor) else x for name, x in held.items()}
+        held = [0 if name in _OWN else arguments[name] for name in self._places]
+        held = [x.contiguous() if isinstance(x, Tensor) else x for x in held]
+        words = {
+            name: x.data_ptr() if isinstance(x, Tensor) else x
+            for name, x in zip(self._places, held, strict=True)
+        }
+        words["run"] = max(step // (workers * RUNS_PER_WORKER), 1)
         for first in progress.tracked(range(0, tasks, step)):
-            counter = (ctypes.c_int64 * 2)(first, 0)
-            words |= {"next task": ctypes.addressof(counter), "end": min(first + step, tasks)}
-            context = struct.pack(f"{len(words)}q", *[words[name] for name in self._places])
+            state = (ctypes.c_int64 * 2)()
+            words |= {"state": ctypes.addressof(state), "first": first, "end": min(first + step, tasks)}
+            context = struct.pack(f"{len(words)}q", *words.values())
             _PARALLEL_FOR(parallel_for() or 0)(0, workers, 1, self._code["tasks"], context)
-            if counter[1]:
-                raise ValueError(self._messages[counter[1] - 1])
+            if state[1]:
+                raise ValueError(self._messages[state[1] - 1])
