@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..backends.cpu import sweep
-from ..backends.cpu.csr import allocated
+from ..backends.cpu.csr import allocated, transposed
 from ..backends.cpu.frame import ELEMENTS
 from ..backends.cpu.merged import named
 from ..backends.cpu.tasks import workers_for
@@ -66,7 +66,11 @@ class Columns:
         if for_search and numbers:
             # Rounded, so that lengths of 1 tie and keep their order.
             order = torch.stack(list(numbers.values())).sum(0).float().argsort(stable=True)
-        postings, sources = run.patterns[COLUMN].by_column(samples[order])
+        pattern, count = run.patterns[COLUMN], int(run.patterns[COLUMN].lengths[samples].sum())
+        carried = [sides[leaf] for leaf in run.formula.vectors(COLUMN)]
+        starts, postings = transposed(
+            pattern.starts, pattern.columns, pattern.width, samples[order], count, carried
+        )
         self.order = torch.cat([order, order[-1:].expand(-self.count % panel)])
         self.arguments: dict[str, Any] = {
             "width": self.count,
@@ -75,22 +79,18 @@ class Columns:
             "order": self.order,
             "least order": self.order.view(-1, panel).amin(1),
             f"samples {COLUMN}": samples[self.order],
-            "posting starts": postings.starts,
-            "postings": postings.columns,
+            "posting starts": starts,
+            "postings": postings,
+            "last entry": len(run.patterns[ROW].columns) - 1,
+            **{leaf.attribute: values for leaf, values in sides.items() if leaf.axes == ROW},
         }
-        for leaf, values in sides.items():
-            if leaf in numbers:
-                values = numbers[leaf][self.order]
-                ends = zip(sweep.panel_ends(leaf), values.view(-1, panel).aminmax(dim=1), strict=True)
-                self.arguments |= {end.attribute: extremes for end, extremes in ends}
-            elif leaf.axes == COLUMN:
-                values = torch.take(values, sources, out=allocated(len(sources), dtype=values.dtype))
-            self.arguments[leaf.attribute] = values
-        # The terms that a row like these columns would meet.
-        lengths = postings.lengths[:: max(postings.height // 4096, 1)].double()
-        self.reach = (
-            float(lengths.square().mean()) * postings.height / max(self.count, 1) if len(lengths) else 0
-        )
+        for leaf, values in numbers.items():
+            self.arguments[leaf.attribute] = placed = values[self.order]
+            ends = zip(sweep.panel_ends(leaf), placed.view(-1, panel).aminmax(dim=1), strict=True)
+            self.arguments |= {end.attribute: extremes for end, extremes in ends}
+        # The terms that a row like these columns would meet, judged by some of the entries.
+        some = pattern.columns[:: len(pattern.columns) // 1024 + 1]
+        self.reach = int((starts[some + 1] - starts[some]).sum()) * count / max(len(some) * self.count, 1)
 
 
 def swept(

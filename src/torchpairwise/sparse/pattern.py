@@ -70,7 +70,7 @@ class Pattern:
         count = len(self.columns) if rows is None else int(self.lengths[rows].sum())
         rows = torch.arange(self.height, device=self.starts.device) if rows is None else rows
         if is_compiled(rows):
-            starts, places, entries = csr.transposed(self.starts, self.columns, self.width, rows, count)
+            starts, (places, entries) = csr.transposed(self.starts, self.columns, self.width, rows, count)
             return Pattern(starts, places, len(rows)), entries
         places, entries = self.entries_in(rows)
         columns, order = self.columns[entries].sort(stable=True)
@@ -82,9 +82,9 @@ class Pattern:
 
     def is_in_order(self) -> bool:
         """Whether the columns do increase, which only a pattern fresh from a user may fail."""
-        rises = torch.ones(len(self.columns) + 1, dtype=torch.bool, device=self.columns.device)
-        torch.gt(self.columns[1:], self.columns[:-1], out=rises[1:-1])
-        return bool(rises.index_fill_(0, self.starts, True).view(torch.uint8).min())
+        rises = self.columns.new_empty(len(self.columns) + 1)
+        torch.sub(self.columns[1:], self.columns[:-1], out=rises[1:-1])
+        return bool(rises.index_fill_(0, self.starts, 1).min() > 0)
 
 
 def stable_order(keys: Tensor, limit: int) -> Tensor:
@@ -96,7 +96,7 @@ def stable_order(keys: Tensor, limit: int) -> Tensor:
 
 def summed(rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int) -> tuple[Pattern, Tensor]:
     """The matrix of entries that come in any order, with repeated ones added up."""
-    if len(rows) < 2 or not (rows[1:] < rows[:-1]).view(torch.uint8).max():
+    if len(rows) < 2 or rows.diff().min() >= 0:
         pattern = Pattern.of_sorted(rows, columns, height, width)
         if pattern.is_in_order():
             return pattern, values

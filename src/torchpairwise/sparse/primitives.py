@@ -15,6 +15,7 @@ from torch import Tensor
 from .. import backends
 from ..backends import Settings
 from ..backends.cpu import csr
+from ..dispatch import is_differentiated, is_plain
 from ..formula.graph import COLUMN, PAIR, ROW, Space, fold, operand
 from ..formula.program import Output, Program, serialize
 from .pattern import Pattern, is_compiled, runs
@@ -32,6 +33,12 @@ def _as_csr(pattern: Pattern, values: Tensor) -> Tensor:
 
 class _Bilinear(torch.autograd.Function):
     """Its arguments are a pattern, a back end and two factors."""
+
+    @classmethod
+    def of(cls, pattern: Pattern, *factors: Tensor) -> Tensor:
+        """Autograd's machinery takes as long as a small product, so a call that can do without does."""
+        call = cls.forward if is_plain(factors) and not is_differentiated(factors) else cls.apply
+        return call(pattern, backends.choice.name, *factors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import backends
 from ..formula.program import broadcast_batches
 from ..streaming.inputs import as_tensor
 from .batch import SparseBatch
@@ -50,6 +49,8 @@ def _product_shape(a: Matrices, b: Matrices) -> tuple[int, ...]:
 
 
 def _converted(matrices: Any, dtype: torch.dtype) -> Any:
+    if matrices.dtype == dtype:
+        return matrices
     return (
         matrices.to(dtype)
         if isinstance(matrices, Tensor)
@@ -74,7 +75,7 @@ def _sparse_by_dense(a: SparseBatch, b: Tensor, shape: Sequence[int]) -> Tensor:
     b = b[(None,) * (len(shape) - b.ndim)]
     pattern = a.expanded(own).facing([1 if axis in beside else b.shape[axis] for axis in range(rank)])
     dense = b.permute(order).reshape(pattern.width, math.prod(b.shape[axis] for axis in (*beside, -1)))
-    result = Product.apply(pattern, backends.choice.name, a.values, dense)
+    result = Product.of(pattern, a.values, dense)
     result = result.view([shape[axis] for axis in order])
     return result.permute([order.index(axis) for axis in range(len(shape))])
 
@@ -151,5 +152,5 @@ def sampled_bmm(pattern: Any, a: Any, b: Any) -> Any:
     places = places.expanded(broadcast_batches([tuple(places.shape[:-2]), shape[:-2]]))
     facing: Pattern = places.facing(right.shape[:-2])
     rows = left.to(arithmetic).expand(*places.shape[:-1], -1).flatten(0, -2)
-    values = Sampled.apply(facing, backends.choice.name, rows, right.to(arithmetic).mT.flatten(0, -2))
+    values = Sampled.of(facing, rows, right.to(arithmetic).mT.flatten(0, -2))
     return _returned(places.with_values(values), dtype, pattern)

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
 from .folding import BLOCK
-from .frame import ELEMENTS
+from .frame import CACHE_LINE, ELEMENTS
 from .launch import HUGE_PAGE, _ask_for_huge_pages
 from .target import host
-from .tasks import Tasks
-from .values import Pointer, Value, fma, select, smaller
+from .tasks import Tasks, workers_for
+from .values import BITS, Pointer, Value, fma, select, smaller
 
 # A row's sums stay in this many vector registers.
 PARTS = 8
+AHEAD = 8
 # Up to here a sampled product is unrolled. Beyond it, the listed pairs of the engine are as fast.
 LONGEST_SAMPLED = 256
 
@@ -35,10 +36,20 @@ def _span(tasks: Tasks, row: Value) -> tuple[Value, Value]:
     return starts[0], starts[1]
 
 
+def _prefetch(tasks: Tasks, first: Value, last: Value, dense: Pointer, width: Value, count: int) -> None:
+    """Rows of one or two entries are too short for the processor to overlap their cache misses by itself."""
+    with tasks.function.when((first < last) & (first + AHEAD < tasks["entries"])):
+        source = dense + tasks.pointer("columns", "i64")[first + AHEAD] * width
+        for place in range(0, count, CACHE_LINE * 8 // BITS[dense.element]):
+            (source + place).prefetch()
+
+
 def _run(kernel: Tasks, starts: Tensor, columns: Tensor, width: int, **tensors: Tensor) -> None:
     rows = len(starts) - 1
     work = (len(columns) + rows) * (width / 4 + 8)
-    kernel.run(rows, work, {"starts": starts, "columns": columns, "width": width, **tensors})
+    kernel.run(
+        rows, work, {"starts": starts, "columns": columns, "entries": len(columns), "width": width, **tensors}
+    )
 
 
 def product(starts: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:
@@ -90,6 +101,9 @@ def _product(dtype: torch.dtype, has_whole_strips: bool, remainder: int) -> Task
                 for vector, (place, _) in zip(found, vectors, strict=True):
                     (tasks.pointer("result", real) + (row * width + left) + place).store(vector)
 
+        _prefetch(
+            tasks, first, last, tasks.pointer("dense", real), width, whole if has_whole_strips else remainder
+        )
         if has_whole_strips:
             for left in function.range(0, width - remainder, whole):
                 strip(left, whole)
@@ -127,39 +141,78 @@ def _sampled(dtype: torch.dtype, width: int) -> Tasks:
     return Tasks(body)
 
 
-def transposed(starts: Tensor, columns: Tensor, width: int, rows: Tensor, count: int) -> tuple[Tensor, ...]:
-    """A counting sort by column of the `count` entries in `rows`.
+def transposed(
+    starts: Tensor,
+    columns: Tensor,
+    width: int,
+    rows: Tensor,
+    count: int,
+    carried: Sequence[Tensor] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """A counting sort by column of the `count` entries in `rows`. A single row need not be in order.
 
-    Gives where each column starts and, for each entry, its row's place in `rows` and its own in `columns`.
+    Gives where each column starts, and an int64 table. It is `[2, count]`: each entry's row, as a place in
+    `rows`, and its own place in `columns`. With `carried`, it is `[count, 1 + len(carried)]`: the row, then
+    the bits of the entry's value in each of these float64 tensors.
     """
-    cursors = allocated(width + 2, dtype=torch.int64).zero_()
-    places, entries = (allocated(count, dtype=torch.int64) for _ in range(2))
-    arguments = {"starts": starts, "columns": columns, "rows": rows, "cursors": cursors}
-    _transposition().run(
-        1, 0, {**arguments, "height": len(rows), "width": width, "places": places, "entries": entries}
+    cursors = allocated(width + 1, dtype=torch.int64).zero_()
+    table = allocated(*((2, count) if carried is None else (count, 1 + len(carried))), dtype=torch.int64)
+    ranges = workers_for(width, 8 * count) if len(rows) > 1 else 1
+    arguments = {"starts": starts, "columns": columns, "rows": rows, "cursors": cursors, "table": table}
+    sizes = {"height": len(rows), "width": width, "count": count, "ranges": ranges}
+    values = {f"carried {place}": tensor for place, tensor in enumerate(carried or ())}
+    _transposition(None if carried is None else len(carried)).run(
+        ranges, 0, arguments | sizes | values, ranges
     )
-    return cursors[:-1], places, entries
+    return cursors, table
 
 
 @functools.cache
-def _transposition() -> Tasks:
-    def body(tasks: Tasks, _: Value) -> None:
-        names = "starts", "columns", "rows", "cursors", "places", "entries"
-        starts, columns, rows, cursors, places, entries = (tasks.pointer(name, "i64") for name in names)
+def _transposition(carried: int | None) -> Tasks:
+    """Each task sorts a range of the columns."""
 
-        def each_entry() -> Iterator[tuple[Value, Value]]:
-            for place in tasks.function.range(0, tasks["height"]):
-                for entry in tasks.function.range(starts[rows[place]], starts[rows[place] + 1]):
-                    yield place, entry
+    def body(tasks: Tasks, task: Value) -> None:
+        function, names = tasks.function, ("columns", "rows", "cursors", "table")
+        columns, rows, cursors, table = (tasks.pointer(name, "i64") for name in names)
+        low, high = (tasks["width"] * (task + n) // tasks["ranges"] for n in (0, 1))
+        before = function.variable(0)
 
-        # Counted two places late, so that filling a column moves its cursor to where the next one starts.
-        for _, entry in each_entry():
-            (cursors + columns[entry])[2] += 1
-        for column in tasks.function.range(0, tasks["width"]):
-            cursors[column + 2] += cursors[column + 1]
-        for place, entry in each_entry():
-            cursor = cursors + columns[entry]
-            slot = cursor[1]
-            places[slot], entries[slot], cursor[1] = place, entry, slot + 1
+        def search(first: Value, end: Value, column: Value) -> Value:
+            """The first entry at or past `column`."""
+            left, right = (
+                function.variable(select(column.eq(tasks["width"]), end, first)),
+                function.variable(end),
+            )
+            with function.repeat(lambda: (left.value < right.value) & (column > 0)):
+                middle = (left.value + right.value) >> 1
+                is_before = columns[middle] < column
+                left.value, right.value = (
+                    select(is_before, middle + 1, left.value),
+                    select(is_before, right.value, middle),
+                )
+            return left.value
+
+        def each_entry() -> Iterator[tuple[Value, Value, Pointer]]:
+            for place in function.range(0, tasks["height"]):
+                span = _span(tasks, rows[place])
+                first, end = search(*span, low), search(*span, high)
+                before.value += first - span[0]
+                for entry in function.range(first, end):
+                    yield place, entry, cursors + columns[entry] + 1
+
+        for _, _, cursor in each_entry():
+            cursor[0] += 1
+        # A cursor lies one place late, so that filling its column leaves it where the next one starts.
+        for column in function.range(low + 1, high + 1):
+            cursors[column], before.value = before.value, before.value + cursors[column]
+        for place, entry, cursor in each_entry():
+            slot = cursor[0]
+            cursor[0] = slot + 1
+            if carried is None:
+                table[slot], (table + tasks["count"])[slot] = place, entry
+            else:
+                values = [tasks.pointer(f"carried {n}", "i64")[entry] for n in range(carried)]
+                for field, word in enumerate([place, *values]):
+                    (table + slot * (1 + carried))[field] = word
 
     return Tasks(body)

@@ -47,6 +47,10 @@ class SparseFormula:
     fast: Node  # the entry, from those sums and the sides' numbers
     limits: tuple[tuple[Node, Node], ...]  # `fast` is accurate if no first of these exceeds its second
 
+    def vectors(self, axis: int) -> list[Node]:
+        """Those of a side's operands that have a number for each stored entry."""
+        return [leaf for leaf in self.sides[axis] if leaf.feature is not None]
+
 
 def lowered(*roots: Node) -> list[Node]:
     return lower(roots, FORMATS["double"])

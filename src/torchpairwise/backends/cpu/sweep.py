@@ -19,7 +19,7 @@ from .merged import Merged, SparseFormula, lowered, named
 from .sweep_consumers import CONSUMERS, Store
 from .target import host
 from .tasks import Tasks
-from .values import Pointer, Value, intrinsic, select
+from .values import Pointer, Value, intrinsic, select, smaller
 
 # In a consumer's outputs, this stands for the formula's entry.
 ENTRY = named("entry", PAIR)
@@ -27,6 +27,8 @@ ENTRY = named("entry", PAIR)
 PANEL_STEP = 64
 # Judging a touched column by itself costs about as much as scanning this many.
 SCANNED_PER_TOUCHED = 4
+# How many entries early the postings, and the table that leads to them, are fetched.
+AHEAD, FAR_AHEAD = 12, 128
 
 _PARTS = 2
 
@@ -51,7 +53,7 @@ def _enclosed(root: Node, leaves: dict[Node, Interval]) -> Interval:
 
 @functools.lru_cache(maxsize=256)
 def sweep_kernel(formula: SparseFormula, reduction: str, entry: Node, eligible: Node, real: str) -> Tasks:
-    """Reduces the values of `entry` where `eligible` holds. Both are in terms of ENTRY, computed in `real`."""
+    """Reduces `entry` where `eligible` holds. Both are in terms of ENTRY, and computed in `real`."""
     entry, eligible = lower([entry, eligible], FORMATS[real])
     return Tasks(lambda tasks, row: _Row(tasks, formula, reduction, entry, eligible, real, row).sweep())
 
@@ -127,37 +129,41 @@ class _Row:
     def _index(self, place: Value, lanes: int = 1, parts: int = 1) -> Value:
         return (self.tasks.pointer("order", "i64") + place).load(lanes, parts)
 
-    def _postings(self) -> Iterator[tuple[Value, Value, Value]]:
-        """Each entry of the row, with the span of the columns that hold its feature."""
+    def _entries(self) -> Iterator[Value]:
         starts = self.tasks.pointer(f"starts {ROW}", "i64") + self.sample
-        for entry in self.function.range(starts[0], starts[1]):
-            span = (
-                self.tasks.pointer("posting starts", "i64")
-                + self.tasks.pointer(f"columns {ROW}", "i64")[entry]
-            )
-            yield entry, span[0], span[1]
+        return self.function.range(starts[0], starts[1])
 
-    def _leaves(self, axis: int) -> dict[Node, Pointer]:
-        leaves = [leaf for leaf in self.formula.sides[axis] if leaf.feature is not None]
-        return {leaf: self.tasks.pointer(leaf.attribute, "double") for leaf in leaves}
+    def _holders(self, entry: Value) -> Pointer:
+        """The first and the end of the postings for an entry's feature."""
+        feature = self.tasks.pointer(f"columns {ROW}", "i64")[smaller(entry, self.tasks["last entry"])]
+        return self.tasks.pointer("posting starts", "i64") + feature
+
+    def _posting(self, number: Value) -> Pointer:
+        """A column's place, then its values for the feature."""
+        return self.tasks.pointer("postings", "i64") + number * (1 + len(self.formula.vectors(COLUMN)))
 
     def _scatter(self) -> Iterator[Value]:
         """Add the row's terms to the sums, giving each place as it is touched."""
-        for entry, first, end in self._postings():
-            known = self.of_row | {leaf: array[entry] for leaf, array in self._leaves(ROW).items()}
-            for posting in self.function.range(first, end):
-                place, arrays = self.tasks.pointer("postings", "i64")[posting], self._leaves(COLUMN)
-                terms = Evaluator(self.function, "double", lambda leaf: arrays[leaf][posting], known=known)  # noqa: B023
+        for entry in self._entries():
+            self._holders(entry + FAR_AHEAD).prefetch()
+            for line in (0, 4):
+                (self._posting(self._holders(entry + AHEAD)[0]) + line).prefetch()
+            own = {
+                leaf: self.tasks.pointer(leaf.attribute, "double")[entry]
+                for leaf in self.formula.vectors(ROW)
+            }
+            for number in self.function.range(self._holders(entry)[0], self._holders(entry)[1]):
+                place, values = self._posting(number)[0], self._posting(number).cast("double") + 1
+                other = {leaf: values[field] for field, leaf in enumerate(self.formula.vectors(COLUMN))}
+                terms = Evaluator(self.function, "double", (self.of_row | own | other).__getitem__)
                 for sums, term in zip(self.sums.values(), self.terms, strict=True):
                     sums[place] += terms(term)
                 yield place
 
     def _reaches_many(self) -> Value:
         reach = self.function.variable(0)
-        for _, first, end in self._postings():
-            reach.value += end - first
-            for array in (self.tasks.pointer("postings", "i64"), *self._leaves(COLUMN).values()):
-                (array + first).prefetch()
+        for entry in self._entries():
+            reach.value += self._holders(entry)[1] - self._holders(entry)[0]
         return (reach.value * SCANNED_PER_TOUCHED > self.tasks["width"]) | isinstance(self.consumer, Store)
 
     def sweep(self) -> None:
