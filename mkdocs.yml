@@ -20,6 +20,7 @@ nav:
   - Inside:
       - performance.md
       - architecture.md
+      - explain.md
       - contributing.md
 validation:
   omitted_files: warn

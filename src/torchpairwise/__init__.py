@@ -5,6 +5,7 @@ import types as _types
 
 from . import linalg, neighbors, optimize, sparse
 from .api.custom import CustomComparison, make_pairwise
+from .api.explanation import explain
 from .api.features import FeatureComparison, PreparedFeatureComparison, make_feature_pairwise
 from .api.functions import (
     additive_chi2_kernel,
@@ -143,6 +144,7 @@ __all__ = [
     "diag_embed",
     "dice_distances",
     "euclidean_distances",
+    "explain",
     "eye_like",
     "fisher_rao_distances",
     "group_projection",

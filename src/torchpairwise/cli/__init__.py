@@ -19,6 +19,7 @@ COMMANDS = (
     "pairs",
     "matrix",
     "list",
+    "explain",
 )
 # What users can put right, and so read as one line. Anything else is our fault, and keeps its traceback.
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError)
