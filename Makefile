@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-gpu bench lint docs
+.PHONY: demo test test-gpu test-cpp bench lint docs
 
 demo: $(VENV)/installed-demo
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,10 @@ test: $(VENV)/installed-test
 # On a CUDA device if there is one, and otherwise under Triton's interpreter. Linux only.
 test-gpu: $(VENV)/installed-test
 	$(BIN)/python -m pytest tests/gpu $(ARGS)
+
+# Builds examples/downstream against the wheel. Needs a C++20 compiler and CMake; uses Bazel and nvcc if present.
+test-cpp: $(VENV)/installed-test
+	$(BIN)/python -m pytest tests/cpp -m builds $(ARGS)
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)

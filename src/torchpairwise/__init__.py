@@ -93,6 +93,7 @@ from .api.transport_maps import sinkhorn_barycentric_map, sinkhorn_displacement
 from .backends import backend
 from .backends.progress import progress
 from .catalog.bits import PackedBits, pack_bits
+from .cpp import get_include, library_path
 from .linalg import ConvergenceError
 from .streaming import masks
 from .streaming.lazy import LazyPairwise, as_lazy
@@ -147,6 +148,7 @@ __all__ = [
     "explain",
     "eye_like",
     "fisher_rao_distances",
+    "get_include",
     "group_projection",
     "hamming_distances",
     "haversine_distances",
@@ -164,6 +166,7 @@ __all__ = [
     "l2_distances",
     "laplacian_kernel",
     "lazy",
+    "library_path",
     "linalg",
     "linear_kernel",
     "linf_distances",
