@@ -20,6 +20,7 @@ COMMANDS = (
     "matrix",
     "list",
     "explain",
+    "sdk",
 )
 # What users can put right, and so read as one line. Anything else is our fault, and keeps its traceback.
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError)
