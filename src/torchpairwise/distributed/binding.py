@@ -43,9 +43,9 @@ def lazy(
         if not isinstance(binding.resolve(metric), Entry):
             blocks = blocks._replace(hidden=_hidden_leaves(blocks))
     plain = sorted((name, value) for name, value in options.items() if isinstance(value, (int, float, str)))
-    ring.agree(f"lazy({metric if isinstance(metric, str) else '...'}, {plain}) of {describe(blocks)}")
-    heights, widths = ring.gather_integers(len(rows.operands[0]), len(columns.operands[0]))
-    return ShardedPairwise(Layout(ring, (tuple(heights), tuple(widths))), blocks)
+    call = f"lazy({metric if isinstance(metric, str) else '...'}, {plain}) of {describe(blocks)}"
+    sizes = ring.agree(call, (len(rows.operands[0]), len(columns.operands[0])))
+    return ShardedPairwise(Layout(ring, sizes), blocks)
 
 
 def _shard(samples: Any, side: int, name: str) -> Blocks:

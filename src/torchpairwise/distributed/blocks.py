@@ -120,7 +120,9 @@ def fold(layout: Layout, blocks: Blocks, reduction: Reduction, side: int = ROWS)
         owners = (ring.rank, owner) if side == ROWS else (owner, ring.rank)
         found = blocks.function([arrived.get(index, x) for index, x in enumerate(own)], owners)
         runs[is_below] = merging.merge(reduction, runs[is_below], found, 0) if is_below in runs else found
+        if owner == ring.rank - 1:
+            runs[False] = merging.merge(reduction, runs[True], runs[False], 0)
 
     with torch.no_grad():
         ring.circulate([own[index] for index in moving], shapes, visit)
-        return merging.merge(reduction, runs[True], runs[False], 0) if True in runs else runs[False]
+    return runs[False]

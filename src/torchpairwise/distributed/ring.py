@@ -36,16 +36,16 @@ class Ring:
         dist.all_gather(list(gathered), values.detach().contiguous(), self.group)
         return gathered
 
-    def gather_integers(self, *integers: int) -> list[list[int]]:
-        """For each argument, its value on every rank."""
-        return self.gather(torch.tensor(integers, device=self.device)).T.tolist()
+    def _announce(self, code: int, counts: tuple[int, int] = (0, 0)) -> list[list[int]]:
+        return self.gather(torch.tensor([code, *counts], device=self.device)).T.tolist()
 
-    def agree(self, call: str) -> None:
+    def agree(self, call: str, counts: tuple[int, int] = (0, 0)) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Raise on every rank unless all describe their `call` alike, and none is in a failed `checking`.
 
-        A message of an unexpected size would abort the process or fill only part of a block.
+        A message of an unexpected size would abort the process or fill only part of a block. The same
+        exchange gives both `counts` of every rank.
         """
-        (codes,) = self.gather_integers(zlib.crc32(call.encode()))
+        codes, heights, widths = self._announce(zlib.crc32(call.encode()), counts)
         if _FAILED in codes:
             raise RuntimeError(f"rank {codes.index(_FAILED)} raised an error in this call; see its message")
         if others := [rank for rank, code in enumerate(codes) if code != codes[self.rank]]:
@@ -53,6 +53,7 @@ class Ring:
                 f"every rank must make the same calls, on tensors that differ only in their number of "
                 f"samples, but rank {others[0]} differs from rank {self.rank}, which has: {call}"
             )
+        return tuple(heights), tuple(widths)
 
     @contextmanager
     def checking(self) -> Iterator[None]:
@@ -60,7 +61,7 @@ class Ring:
         try:
             yield
         except Exception:
-            self.gather_integers(_FAILED)
+            self._announce(_FAILED)
             raise
 
     def circulate(
