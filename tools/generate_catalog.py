@@ -11,12 +11,25 @@ import textwrap
 from itertools import groupby
 from pathlib import Path
 
-from torchpairwise.catalog import ENTRIES, FUNCTIONS
+from torchpairwise.catalog import ENTRIES, FUNCTIONS, VARIANTS
 from torchpairwise.catalog.entry import Entry, Parameter
+from torchpairwise.catalog.families import Variant
 
 ROOT = Path(__file__).parent.parent
 NOTICE = "Generated from the catalog by tools/generate_catalog.py. Do not edit."
-SECTIONS = ("vector", "boolean", "histogram", "divergences", "kernels")
+SECTIONS = (
+    "vector",
+    "boolean",
+    "histogram",
+    "divergences",
+    "kernels",
+    "clouds",
+    "covariances",
+    "mixtures",
+    "images",
+    "audio",
+    "sequences",
+)
 WIDTH = 110
 
 # For each kind of parameter: its annotation, and the shape of a tensor.
@@ -29,17 +42,31 @@ KINDS = {
     "option": ("float", "a number"),
     "integer": ("int", "an integer"),
     "flag": ("bool", "a bool"),
+    "columns": ("Array", "a tensor `[C, L]`"),
+    "lengths": ("Array | Sequence[int]", "integers `[..., N]`"),
+    "text": ("str", "a string"),
+    "reals": ("Sequence[float]", "numbers"),
+    "triples": ("Sequence[Sequence[int]]", "triples of integers"),
+    "generator": ("torch.Generator", "a generator"),
 }
+
+# For each mode of a structured entry: the size of the second side, and the shape of the result.
+MODES = {"all_pairs": ("M", "N, M"), "paired": ("N", "N"), "condensed": ("", "N(N-1)/2")}
+PUBLIC_VARIANTS = {name: variant for name, variant in VARIANTS.items() if variant.is_public}
+NAMES = sorted(FUNCTIONS | PUBLIC_VARIANTS)
 
 FUNCTIONS_HEADER = f'''"""The named functions. {NOTICE}"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
 
+import torch
 from torch import Tensor
 
 from ..catalog.bits import PackedBits
+from . import structured_operators
 from .operators import call
 
 if TYPE_CHECKING:
@@ -51,14 +78,29 @@ else:
 '''
 
 
-def signature(entry: Entry, annotated: bool) -> str:
-    samples = "Array | PackedBits" if getattr(entry, "takes_bits", False) else "Array"
-    parts = [f"x1: {samples}", f"x2: {samples} | None = None"] if annotated else ["x1", "x2=None"]
-    for parameter in entry.parameters:
+def arguments_of(name: str) -> tuple[Entry, list[tuple[str, bool]], list[Parameter]]:
+    """A function's entry, its samples with whether each is optional, and its parameters."""
+    if variant := VARIANTS.get(name):
+        return variant.entry, variant.samples, list(variant.parameters.values())
+    return FUNCTIONS[name], [("x1", False), ("x2", True)], list(FUNCTIONS[name].parameters)
+
+
+def signature(name: str, annotated: bool) -> str:
+    def declared(name: str, annotation: str, is_optional: bool, default: object = None) -> str:
+        if not is_optional:
+            return f"{name}: {annotation}" if annotated else name
+        annotation += " | None" * (default is None)
+        return name + (f": {annotation} = " if annotated else "=") + repr(default)
+
+    entry, samples, parameters = arguments_of(name)
+    annotation = "Array | PackedBits" if getattr(entry, "takes_bits", False) else "Array"
+    parts = [declared(sample, annotation, is_optional) for sample, is_optional in samples]
+    for parameter in parameters:
         if parameter.keyword_only and "*" not in parts:
             parts.append("*")
-        annotation = KINDS[parameter.kind][0] + " | None" * (parameter.default is None)
-        parts.append(parameter.name + (f": {annotation} = " if annotated else "=") + repr(parameter.default))
+        parts.append(
+            declared(parameter.name, KINDS[parameter.kind][0], not parameter.required, parameter.default)
+        )
     return ", ".join(parts)
 
 
@@ -82,23 +124,41 @@ def wrapped(text: str, indent: int, hanging: int = 0) -> str:
     return textwrap.fill(text, WIDTH, break_on_hyphens=False, break_long_words=False, **margins)
 
 
-def function(name: str, entry: Entry) -> str:
-    summary, *details = paragraphs(entry.doc)
-    notes = [*details, *section_of(entry)[1:]] if name == entry.name else [f"The same as `{entry.name}`."]
-    arguments = [
-        "x1: Samples `[..., N, D]`.",
-        "x2: Samples `[..., M, D]`; None compares `x1` with itself.",
-        *(f"{parameter.name}: {described(parameter)}" for parameter in entry.parameters),
+def _described_samples(variant: Variant | None) -> list[str]:
+    if variant is None:
+        return ["x1: Samples `[..., N, D]`.", "x2: Samples `[..., M, D]`; None compares `x1` with itself."]
+    axes = list(variant.entry.layout.axes.values())
+    shapes = [", ".join([count, *own]) for count in ("N", MODES[variant.mode][0]) for own in axes]
+    return [
+        f"{name}: `[..., {shape}]`" + ("; None compares the first side with itself." if is_optional else ".")
+        for (name, is_optional), shape in zip(variant.samples, shapes, strict=False)
     ]
+
+
+def function(name: str) -> str:
+    (entry, samples, parameters), variant = arguments_of(name), VARIANTS.get(name)
+    summary, *details = paragraphs(entry.doc)
+    mode = variant.mode if variant else "all_pairs"
+    notes = [*details, *section_of(entry)[1:]]
+    if name != entry.name:
+        notes = [f"The same as `{entry.name}`" + f", in the {mode} mode of `compare`" * bool(variant) + "."]
+    arguments = [*_described_samples(variant), *(f"{p.name}: {described(p)}" for p in parameters)]
+    result, returns = "Tensor", "A tensor"
+    if variant and variant.has_witnesses:
+        result, returns = (
+            "tuple[Tensor, Tensor, Tensor]",
+            "The distances, `x1_indices` and `x2_indices`, each",
+        )
     blocks = [
         wrapped(f'"""{summary}', 4),
         *(wrapped(note, 4) for note in notes),
         "\n".join(["    Args:", *(wrapped(argument, 8, 4) for argument in arguments)]),
-        '    Returns:\n        A tensor `[..., N, M]`.\n    """',
+        f'    Returns:\n        {returns} `[..., {MODES[mode][1]}]`.\n    """',
     ]
-    passed = ", ".join([repr(name), "x1", "x2", *(parameter.name for parameter in entry.parameters)])
+    passed = ", ".join([repr(name), *(sample for sample, _ in samples), *(p.name for p in parameters)])
+    body = f"cast({result}, structured_operators.call({passed}))" if variant else f"call({passed})"
     doc = "\n\n".join(blocks)
-    return f"def {name}({signature(entry, True)}) -> Tensor:\n{doc}\n    return call({passed})\n"
+    return f"def {name}({signature(name, True)}) -> {result}:\n{doc}\n    return {body}\n"
 
 
 def exports(source: str) -> str:
@@ -107,7 +167,7 @@ def exports(source: str) -> str:
     source = re.sub(r"^from \.api\.functions import (\(.*?\)|[^\n]*)\n", "", source, flags=re.S | re.M)
     source = re.sub(r"\b(\w+) as \1\b", r"\1", source)
     first = re.search(r"^from \.", source, flags=re.M).start()
-    source = f"{source[:first]}from .api.functions import {', '.join(FUNCTIONS)}\n{source[first:]}"
+    source = f"{source[:first]}from .api.functions import {', '.join(NAMES)}\n{source[first:]}"
     imported = re.findall(r"^from \.\S* import (\(.*?\)|[^\n]*)", source, flags=re.S | re.M)
     return f"{source}\n__all__ = {sorted(set(re.findall(r'[A-Za-z_][A-Za-z0-9_]*', ' '.join(imported))))}\n"
 
@@ -122,7 +182,9 @@ def reference() -> str:
         "# Metrics",
         "Each function compares `x1 [..., N, D]` with `x2 [..., M, D]`, or with itself, and gives "
         "`[..., N, M]`. `metric=` takes the function's name or any of its keys. [Comparing](comparing.md) "
-        "covers the other modes, dtypes and tensor-valued parameters.",
+        "covers the other modes, dtypes and tensor-valued parameters. From point clouds on, "
+        "a sample has the shape that its section gives; "
+        "[Structured samples](structured.md) introduces those.",
     ]
     for _, members in groupby(sorted(ENTRIES.values(), key=place), lambda entry: entry.section):
         entries = list(members)
@@ -138,11 +200,13 @@ def _reference_entry(entry: Entry) -> list[str]:
     keys = [f"`{entry.key}`" + " (as `kernel=` only)" * is_shadowed, *(f"`{key}`" for key in entry.aliases)]
     facts = [f"`{parameter.name}`: {described(parameter)}" for parameter in entry.parameters]
     facts += [f"Keys: {', '.join(keys)}."]
+    variants = [f"`{name}`" for name, v in PUBLIC_VARIANTS.items() if v.entry is entry and name != entry.name]
+    facts += [f"Other modes: {', '.join(variants)}."] * bool(variants)
     facts += ["Not symmetric, so it has no condensed mode."] * (not entry.symmetric)
     facts += [f"Elsewhere: `{entry.elsewhere}`"] * bool(entry.elsewhere)
     return [
         f"### {entry.name}",
-        f"`{entry.name}({signature(entry, False)})`",
+        f"`{entry.name}({signature(entry.name, False)})`",
         " ".join(paragraphs(entry.doc)),
         "\n".join(f"- {fact}" for fact in facts),
     ]
@@ -157,7 +221,7 @@ def _tidied(source: str, path: Path) -> str:
 
 def generated() -> dict[Path, str]:
     package = ROOT / "src" / "torchpairwise"
-    functions = [function(name, entry) for name, entry in sorted(FUNCTIONS.items())]
+    functions = [function(name) for name in NAMES]
     sources = {
         package / "api" / "functions.py": "\n\n".join([FUNCTIONS_HEADER, *functions]),
         package / "__init__.py": exports((package / "__init__.py").read_text("utf-8")),

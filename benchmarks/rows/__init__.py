@@ -18,6 +18,8 @@ from benchmarks.rows import (
     sparse_products,
     sparse_rows,
     spatial,
+    structured,
+    training,
 )
 
 ROWS: list[Row] = [
@@ -36,5 +38,7 @@ ROWS: list[Row] = [
     *latency.ROWS,
     *footprint.ROWS,
     *soak.ROWS,
+    *training.ROWS,
+    *structured.ROWS,
     *catalog.ROWS,
 ]

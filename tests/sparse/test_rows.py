@@ -302,8 +302,6 @@ def test_no_rows_or_no_entries(shapes, backend):
 
 @pytest.mark.parametrize("metric", [*sorted(WITHOUT_SPARSE_FORM), "dtw", lambda x, y: x.sort().values @ y])
 def test_other_metrics_list_those_that_work(metric):
-    if metric == "dtw" and not tp.list_comparisons(family="sequence"):
-        pytest.skip("no sequence metrics")
     with pytest.raises(ValueError, match=r"takes no sparse rows.* cosine, .* jaccard, .* manhattan"):
         tp.compare(torch.sparse_coo_tensor([[0], [0]], [1.0], (2, 10**6)), None, metric)
 

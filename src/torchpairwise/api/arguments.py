@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -17,7 +17,7 @@ from .names import suggestion
 _SINGLE_OR_DOUBLE = (torch.float32, torch.float64)
 # For the kinds that are never tensors: the type, and what to call it.
 PLAIN_KINDS = {"option": (float, "a number"), "integer": (int, "an integer"), "flag": (bool, "True or False")}
-TENSOR_KINDS = ("weights", "matrix")
+TENSOR_KINDS = ("weights", "matrix", "columns", "lengths")
 
 
 def as_samples(x1: Any, x2: Any) -> tuple[Any, Any]:
@@ -30,10 +30,48 @@ def as_samples(x1: Any, x2: Any) -> tuple[Any, Any]:
     return first, first if x2 is x1 else as_tensor(x2, "x2")
 
 
+def _are(values: Any, kind: Any) -> bool:
+    return isinstance(values, (tuple, list)) and all(isinstance(value, kind) for value in values)
+
+
+# What each accepts, how the operators take it, and what to call it.
+_OTHER_KINDS: dict[str, tuple[Callable[[Any], bool], Callable[[Any], Any], str]] = {
+    "text": (lambda value: isinstance(value, str), str, "a string"),
+    "generator": (
+        lambda value: value is None or isinstance(value, torch.Generator),
+        lambda value: value,
+        "a torch.Generator",
+    ),
+    "reals": (
+        lambda values: _are(values, numbers.Real),
+        lambda values: [float(v) for v in values],
+        "a sequence of numbers",
+    ),
+    "triples": (
+        lambda rows: (
+            _are(rows, (tuple, list)) and all(_are(row, numbers.Integral) and len(row) == 3 for row in rows)
+        ),
+        lambda rows: [int(value) for row in rows for value in row],
+        "a sequence of triples of integers",
+    ),
+}
+
+
+def _other_value(parameter: Parameter, value: Any) -> Any:
+    accepts, convert, description = _OTHER_KINDS[parameter.kind]
+    if not accepts(value):
+        raise TypeError(f"{parameter.name} must be {description}, got {value!r}")
+    return convert(value)
+
+
 def plain_value(parameter: Parameter, value: Any) -> Any:
     """An argument as None, a Python number or a tensor."""
+    if parameter.kind in _OTHER_KINDS:
+        return _other_value(parameter, parameter.default if value is None else value)
     if value is None:
         return parameter.default
+    if parameter.kind == "lengths" and isinstance(value, (int, list, tuple)):
+        return torch.tensor(value)
     is_number = isinstance(value, (int, float, numbers.Real))
     if parameter.kind in PLAIN_KINDS:
         convert, description = PLAIN_KINDS[parameter.kind]

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from ..catalog.entry import Entry, Metric
+from ..catalog.families import Structured
 from ..sparse.formats import is_sparse
 from ..streaming.expression import Expression
 from .arguments import arguments, as_samples
@@ -15,9 +16,10 @@ from .callables import bind_function
 from .formulas import bind_formula
 from .names import resolve as resolve
 from .sparse_rows import bind_sparse
+from .structured import bind_structured
 
 # For each kind of entry: `(entry, x1, x2, values) -> Expression`. Every mode and consumer follows from that.
-BINDERS: dict[type, Callable[..., Expression]] = {Metric: bind_formula}
+BINDERS: dict[type, Callable[..., Expression]] = {Metric: bind_formula, Structured: bind_structured}
 
 
 class Comparison(torch.nn.Module):
@@ -56,6 +58,8 @@ def expression(x1: Any, x2: Any, metric: Any, options: Mapping[str, Any]) -> Exp
     metric = resolve(metric)
     if (is_sparse(x1) or is_sparse(x2)) and not isinstance(metric, Comparison):
         return bind_sparse(x1, x2, metric, options, expression)
+    if isinstance(metric, Structured):
+        return bind_structured(metric, x1, x2, arguments(metric, options))
     if isinstance(metric, Entry):
         return bind(metric, *as_samples(x1, x2), arguments(metric, options))
     if isinstance(metric, Comparison):

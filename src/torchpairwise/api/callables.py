@@ -10,10 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..formula.graph import COLUMN, PAIR, ROW
+from ..formula.graph import COLUMN, ROW
 from ..formula.program import broadcast_batches
 from ..formula.tracer import Tape, UntraceableError
 from ..streaming.expression import Expression
+from ..streaming.terms import of_tiles
 from ..streaming.tiles import TileFunction, spans
 from .arguments import check_vectors, result_dtype
 
@@ -85,11 +86,6 @@ def traced(function: Callable[[Any, Any], Any], x1: Tensor, x2: Tensor, symmetri
     return Expression(text, operands, tuple(tape.numbers), result_dtype(operands))
 
 
-def tiled(source: TileFunction, dtype: torch.dtype) -> Expression:
-    tape = Tape()
-    return Expression(tape.program(tape.operand(PAIR, False), "grid"), (source,), (), dtype)
-
-
 def bind_function(function: Callable[..., Any], x1: Any, x2: Any, options: Mapping[str, Any]) -> Expression:
     x2 = x1 if x2 is None else x2
     if not (isinstance(x1, Tensor) and isinstance(x2, Tensor)):
@@ -102,6 +98,6 @@ def bind_function(function: Callable[..., Any], x1: Any, x2: Any, options: Mappi
     arithmetic = (
         torch.bool if x1.dtype == x2.dtype == torch.bool else torch.promote_types(dtype, torch.float32)
     )
-    return tiled(
+    return of_tiles(
         SampleTiles(lambda a, b: function(a.to(arithmetic), b.to(arithmetic), **given), x1, x2), dtype
     )

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from ..streaming.expression import Expression
 from ..streaming.inputs import as_tensor
+from ..streaming.terms import of_tiles
 from . import modes
 from .arguments import check_count, result_dtype
 from .binding import Comparison
-from .callables import BlockTiles, SampleTiles, tiled, traced
+from .callables import BlockTiles, SampleTiles, traced
 from .names import check_choice
 
 
@@ -136,7 +137,7 @@ class CustomComparison(Comparison):
             source = tiles(
                 lambda a, b: function(restored(a, shape1), restored(b, shape2)), x1, x2, self.chunk_size
             )
-            bound = tiled(source, natural)
+            bound = of_tiles(source, natural)
         if self.output_dtype is None:
             return bound
         # float32 would round a large integer result.

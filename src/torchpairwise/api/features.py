@@ -15,9 +15,10 @@ from torch.utils import _pytree as pytree
 from ..catalog.entry import Entry
 from ..streaming.expression import Expression
 from ..streaming.inputs import as_tensor
+from ..streaming.terms import of_tiles
 from . import binding, modes
 from .arguments import arguments, check_count, result_dtype
-from .callables import BlockTiles, tiled
+from .callables import BlockTiles
 from .names import check_choice, resolve
 from .selectors import compare
 
@@ -187,7 +188,7 @@ class PreparedFeatureComparison(binding.Prepared):
         if self.mode == "single":
             x1, x2 = modes.as_collections(x1, x2, 1)
         head, leaves = self.comparison.head, pytree.tree_leaves(sides)
-        return tiled(BlockTiles(lambda a, b: head(restore1(a), restore2(b)), x1, x2), result_dtype(leaves))
+        return of_tiles(BlockTiles(lambda a, b: head(restore1(a), restore2(b)), x1, x2), result_dtype(leaves))
 
 
 def _as_vectors(features: Any, leading_rank: int) -> tuple[Tensor, Callable[[Tensor], Any]]:

@@ -33,19 +33,17 @@ def check_mode(mode: str, has_x2: bool, symmetric: bool, name: str) -> None:
         )
 
 
+def as_collection(x: Any, sample_ndim: int, name: str) -> Any:
+    """A single sample as a collection of one."""
+    x = x if type(x) is PackedBits else as_tensor(x, name)
+    if x.ndim < sample_ndim:
+        raise ValueError(f"{name} must have at least {sample_ndim} axes for a sample, got {list(x.shape)}")
+    return x[..., None] if type(x) is PackedBits else x.unsqueeze(-1 - sample_ndim)
+
+
 def as_collections(x1: Any, x2: Any, sample_ndim: int) -> tuple[Any, Any]:
-    """Single samples as collections of one."""
-
-    def collection(x: Any, name: str) -> Any:
-        x = x if type(x) is PackedBits else as_tensor(x, name)
-        if x.ndim < sample_ndim:
-            raise ValueError(
-                f"{name} must have at least {sample_ndim} axes for a sample, got {list(x.shape)}"
-            )
-        return x[..., None] if type(x) is PackedBits else x.unsqueeze(-1 - sample_ndim)
-
-    first = collection(x1, "x1")
-    return first, first if x2 is x1 else collection(x2, "x2")
+    first = as_collection(x1, sample_ndim, "x1")
+    return first, first if x2 is x1 else as_collection(x2, sample_ndim, "x2")
 
 
 @structural
@@ -76,6 +74,8 @@ def check_paired(rows: int, columns: int) -> None:
 def _paired(expression: Expression) -> Tensor:
     *_, rows, columns = expression.shape
     check_paired(rows, columns)
+    if (blocks := expression.blocks) is not None:
+        return blocks.matched()
     if _has_pair_operand(expression):
         places = torch.arange(rows, device=expression.device)
         return expression.at(places, places)
@@ -83,6 +83,8 @@ def _paired(expression: Expression) -> Tensor:
 
 
 def _condensed(expression: Expression) -> Tensor:
+    if (blocks := expression.blocks) is not None:
+        return blocks.condensed()
     if _has_pair_operand(expression):
         count = expression.shape[-1]
         return expression.at(*torch.triu_indices(count, count, 1, device=expression.device))

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 from typing import Any, NamedTuple, get_args
 
-from ..catalog import ENTRIES, FUNCTIONS
+from ..catalog import ENTRIES, FUNCTIONS, VARIANTS
 from ..catalog.entry import Entry, Role
 
 FAMILIES = tuple("vector point_cloud covariance gaussian mixture image audio sequence tokens".split())
@@ -54,7 +54,7 @@ def resolve(metric: Any, argument: str = "metric") -> Any:
         raise TypeError(f"{argument} must be a name or a function of two samples, got {got}{hint}")
     # One of our named functions compares collections, so it stands for its entry.
     is_ours = getattr(metric, "__module__", None) == f"{__package__}.functions"
-    return FUNCTIONS[metric.__name__] if is_ours else metric
+    return (FUNCTIONS.get(metric.__name__) or VARIANTS[metric.__name__].entry) if is_ours else metric
 
 
 class ComparisonInfo(NamedTuple):

@@ -14,29 +14,38 @@ from torch import Tensor
 
 from ..catalog import FUNCTIONS
 from ..catalog.bits import PackedBits
-from ..catalog.entry import Entry, Parameter
+from ..catalog.entry import Entry, Metric, Parameter
 from ..dispatch import LIBRARY
 from ..sparse.formats import is_sparse
-from .arguments import PLAIN_KINDS, TENSOR_KINDS, as_samples, plain_value
+from .arguments import TENSOR_KINDS, as_samples, plain_value
 from .binding import BINDERS, bind, expression
 
-_SCHEMA_TYPES = {"weights": "Tensor", "matrix": "Tensor", "integer": "int", "flag": "bool"}
+_SCHEMA_TYPES = dict.fromkeys(TENSOR_KINDS, "Tensor") | {
+    "integer": "int",
+    "flag": "bool",
+    "text": "str",
+    "reals": "float[]",
+    "triples": "int[]",
+    "generator": "Generator",
+}
 
 
-def define(overload: str, signature: str, body: Callable[..., Any]) -> None:
-    LIBRARY.define(f"{overload}({signature}) -> Tensor", tags=[torch.Tag.pt2_compliant_tag])
+def define(overload: str, signature: str, body: Callable[..., Any], returns: str = "Tensor") -> None:
+    LIBRARY.define(f"{overload}({signature}) -> {returns}", tags=[torch.Tag.pt2_compliant_tag])
     # The second key keeps torch.func from unwrapping the tensors before the body has seen them.
     for key in ("CompositeImplicitAutograd", "FuncTorchDynamicLayerFrontMode"):
         LIBRARY.impl(overload, body, key)
 
 
-def _declaration(parameter: Parameter) -> str:
-    optional = "?" * (parameter.default is None)
-    return f"{_SCHEMA_TYPES.get(parameter.kind, 'float')}{optional} {parameter.name}={parameter.default}"
+def declaration(parameter: Parameter) -> str:
+    kind, default = _SCHEMA_TYPES.get(parameter.kind, "float"), plain_value(parameter, None)
+    if parameter.required:
+        return f"{kind} {parameter.name}"
+    return f"{kind}{'?' * (default is None)} {parameter.name}={default!r}".replace("'", '"')
 
 
-def _has_twin(parameter: Parameter) -> bool:
-    return parameter.kind not in PLAIN_KINDS and parameter.kind not in TENSOR_KINDS
+def has_twin(parameter: Parameter) -> bool:
+    return parameter.kind in ("real", "exponent", "scale")
 
 
 def _body(entry: Entry, declared: Sequence[Parameter]) -> Callable[..., Tensor]:
@@ -58,20 +67,19 @@ def _body(entry: Entry, declared: Sequence[Parameter]) -> Callable[..., Tensor]:
 
 
 def _register(name: str, entry: Entry) -> None:
-    twins = [
-        f"Tensor? {parameter.name}_tensor=None" for parameter in entry.parameters if _has_twin(parameter)
-    ]
+    twins = [f"Tensor? {parameter.name}_tensor=None" for parameter in entry.parameters if has_twin(parameter)]
     usual = [parameter for parameter in entry.parameters if not parameter.extended]
     overloads: list[tuple[str, list[Parameter], list[str]]] = [(name, usual, [])]
     if twins or len(usual) < len(entry.parameters):
         overloads.append((f"{name}.extended", list(entry.parameters), ["*", *twins] if twins else []))
     for overload, declared, keywords in overloads:
-        signature = ", ".join(["Tensor x1", "Tensor? x2=None", *map(_declaration, declared), *keywords])
+        signature = ", ".join(["Tensor x1", "Tensor? x2=None", *map(declaration, declared), *keywords])
         define(overload, signature, _body(entry, declared))
 
 
 for _name, _entry in FUNCTIONS.items():
-    _register(_name, _entry)
+    if isinstance(_entry, Metric):
+        _register(_name, _entry)
 
 
 def call(name: str, x1: Any, x2: Any, *given: Any) -> Tensor:
@@ -85,7 +93,7 @@ def call(name: str, x1: Any, x2: Any, *given: Any) -> Tensor:
     usual, every, twins, extended = [], [], {}, False
     for parameter, value in zip(entry.parameters, given, strict=True):
         value = plain_value(parameter, value)
-        if isinstance(value, Tensor) and _has_twin(parameter):
+        if isinstance(value, Tensor) and has_twin(parameter):
             twins[f"{parameter.name}_tensor"], value = value, parameter.default
         every.append(value)
         if not parameter.extended:

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from ..catalog.entry import Entry
+from ..catalog.families import Structured
 from ..formula.program import broadcast_batches
+from ..sparse.formats import is_sparse
 from ..streaming.inputs import as_tensor
-from . import binding, modes, operators
+from . import binding, modes, operators, structured_operators
 from .arguments import arguments
 from .names import resolve
 
@@ -33,6 +35,8 @@ def compare(
         binding.refuse_options(options)
         result: Tensor = metric(x1, x2, mode=mode)
         return result
+    if isinstance(metric, Structured) and not (is_sparse(x1) or is_sparse(x2)):
+        return structured_operators.compare(metric, x1, x2, mode, options)
     if isinstance(metric, Entry):
         if mode == "all_pairs":
             return operators.call(metric.name, x1, x2, *arguments(metric, options))

@@ -18,8 +18,8 @@ from ..sparse.rows import sparse_tiles
 from ..streaming.expression import Expression
 from ..streaming.inputs import as_tensor
 from ..streaming.programs import axes_of
+from ..streaming.terms import of_tiles
 from .arguments import arguments, check_vectors
-from .callables import tiled
 from .formulas import bind_formula
 
 # Float64 tells all integers apart up to here.
@@ -97,6 +97,6 @@ def bind_sparse(
                 f"with sparse rows a parameter takes no batch axes, got {list(operand.shape)}; loop over them"
             )
     try:
-        return tiled(sparse_tiles(dense, sides[0], sides[-1]), dense.dtype)
+        return of_tiles(sparse_tiles(dense, sides[0], sides[-1]), dense.dtype)
     except UnsuitedError:
         raise _refusal(metric) from None

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
+Kind = Literal[
+    "real", "exponent", "scale", "weights", "matrix", "columns", "lengths",
+    "option", "integer", "flag", "text", "reals", "triples", "generator",
+]  # fmt: skip
 Role = Literal["distance", "kernel", "score", "statistic"]
 
 
@@ -33,17 +37,21 @@ class Parameter:
     - `scale`: a number, or a tensor whose last axis is the features, D or 1 of them.
     - `weights`, `matrix`: a tensor `[..., D]`, a tensor `[..., D, D]`.
     - `option`, `integer`, `flag`: a float, an int or a bool that selects a formula.
+    - `columns`, `lengths`: a tensor `[C, L]`, an integer tensor `[..., N]`.
+    - `text`, `reals`, `triples`, `generator`: a string, floats, triples of ints (which arrive as one flat
+      list), a `torch.Generator`.
 
     The formula receives None for one that is not given and has no default.
     """
 
     name: str
-    kind: Literal["real", "exponent", "scale", "weights", "matrix", "option", "integer", "flag"]
+    kind: Kind
     doc: str
     default: Any = None
     domain: Domain | None = None
     keyword_only: bool = False
     extended: bool = False  # absent from the operator's default overload
+    required: bool = False
 
 
 @dataclass(frozen=True, eq=False)

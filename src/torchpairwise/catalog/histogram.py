@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..streaming.inputs import widened
 from .entry import Domain, Parameter, distance
 from .terms import (
     bounded,
@@ -25,7 +26,6 @@ from .terms import (
     positive,
     ratio,
     root_distributions,
-    widened,
 )
 from .vector import euclidean, manhattan, sqeuclidean
 

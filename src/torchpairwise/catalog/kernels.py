@@ -13,11 +13,12 @@ import torch
 from torch import Tensor
 
 from ..formula.vocabulary import with_derivative
+from ..streaming.inputs import widened
 from .bits import Bits
 from .boolean import counts
 from .entry import FINITE_POSITIVE, NONNEGATIVE, POSITIVE, Domain, Parameter, in_sklearn, kernel
 from .histogram import chi_square
-from .terms import bounded, length, nonnegative, ratio, root_distributions, widened
+from .terms import bounded, length, nonnegative, ratio, root_distributions
 from .vector import manhattan, sqeuclidean
 
 GAMMA = Parameter("gamma", "real", "Scales the dot product; None means 1/D.")

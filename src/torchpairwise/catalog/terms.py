@@ -1,4 +1,4 @@
-"""Pieces that several formulas share. All but `widened` work on the tracer's symbols."""
+"""Pieces that several formulas share. They work on the tracer's symbols."""
 
 from __future__ import annotations
 
@@ -6,14 +6,8 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..formula.vocabulary import require, with_derivative
-
-
-def widened(tensor: Tensor) -> Tensor:
-    """In the widest float of its device, which also keeps autocast and TF32 out of a row transform."""
-    return tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
 
 
 def weighted(terms: Any, w: Any) -> Any:

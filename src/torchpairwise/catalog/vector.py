@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ..formula.vocabulary import require, weighted_norm
+from ..streaming.inputs import widened
 from .entry import (
     FINITE_POSITIVE,
     POSITIVE,
@@ -24,7 +25,7 @@ from .entry import (
     in_scipy,
     in_sklearn,
 )
-from .terms import bounded, centred, infinite_where, length, ratio, weighted, widened
+from .terms import bounded, centred, infinite_where, length, ratio, weighted
 
 
 @distance(WEIGHTS, aliases=("l2",), elsewhere=in_scipy("euclidean"))

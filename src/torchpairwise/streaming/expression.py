@@ -15,6 +15,7 @@ from ..dispatch import evaluate, is_differentiated
 from ..formula.graph import COLUMN, PAIR, ROW
 from ..formula.program import broadcast_batches
 from . import programs, tiles
+from .blocks import BlockFunction
 from .tiles import TileFunction
 
 
@@ -81,7 +82,16 @@ class Expression(NamedTuple):
         functions = [x for x in self.operands if isinstance(x, TileFunction)]
         return is_differentiated(tensors) or any(x.is_differentiated() for x in functions)
 
+    @property
+    def blocks(self) -> BlockFunction | None:
+        """The block function whose entries these are, if nothing has been done to them."""
+        if len(self.operands) != 1 or not isinstance(self.operands[0], BlockFunction):
+            return None
+        return self.operands[0].within(self.chunk_size) if self.text == programs.of_pair_tensor() else None
+
     def stored(self) -> Tensor:
+        if (blocks := self.blocks) is not None:
+            return blocks.dense().to(self.dtype)
         (entries,) = self.run(self.text)
         return entries if entries.dtype == self.dtype else entries.to(self.dtype)
 

@@ -30,6 +30,11 @@ def as_tensor(value: Any, name: str) -> Tensor:
         return as_tensor(torch.as_tensor(value), name)
 
 
+def widened(tensor: Tensor) -> Tensor:
+    """In the widest float of its device, which also keeps autocast and TF32 out of a row transform."""
+    return tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
+
+
 def as_integer(value: Any, name: str) -> int:
     if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
         raise TypeError(f"{name} must be an integer, got {value!r}")

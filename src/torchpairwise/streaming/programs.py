@@ -42,6 +42,11 @@ def _unnegated(node: Node) -> Node | None:
 
 
 @structural
+def of_pair_tensor() -> str:
+    return serialize(Program((Space(PAIR),), (Output(operand(0, Space(PAIR))),)))
+
+
+@structural
 def transposed(text: str) -> str:
     program = parse(text)
     swap = {ROW: COLUMN, COLUMN: ROW}

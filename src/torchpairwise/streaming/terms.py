@@ -16,8 +16,10 @@ from ..formula import graph, vocabulary  # noqa: F401 (it fills VOCABULARY)
 from ..formula.graph import COLUMN, FOLDS, PAIR, ROW, UNIFORM, Node, Space
 from ..formula.program import Output, Program, parse, serialize
 from ..formula.tracer import STRUCTURAL_NUMBERS, VOCABULARY, Tape, structural
+from . import programs
 from .expression import Expression
 from .inputs import fixed
+from .tiles import TileFunction
 
 # Float32 holds every integer up to this.
 EXACT_INTEGERS = 2**24
@@ -76,6 +78,10 @@ def leaf(
 
 def tensor(values: Tensor, axes: int, has_features: bool = False) -> Expression:
     return leaf("operand", [values], (axes,), has_features=has_features, symmetric=axes == UNIFORM)
+
+
+def of_tiles(source: TileFunction, dtype: torch.dtype) -> Expression:
+    return Expression(programs.of_pair_tensor(), (source,), (), dtype)
 
 
 def constant(value: float) -> Expression:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from .folding import BLOCK
 from .frame import CACHE_LINE, ELEMENTS
-from .launch import HUGE_PAGE, _ask_for_huge_pages
+from .launch import HUGE_PAGE, ask_for_huge_pages
 from .target import host
 from .tasks import Tasks, workers_for
 from .values import BITS, Pointer, Value, fma, select, smaller
@@ -26,7 +26,7 @@ LONGEST_SAMPLED = 256
 def allocated(*shape: int, dtype: torch.dtype) -> Tensor:
     tensor = torch.empty(shape, dtype=dtype, device="cpu")
     if tensor.nbytes >= 2 * HUGE_PAGE:
-        _ask_for_huge_pages(tensor)
+        ask_for_huge_pages(tensor)
     return tensor
 
 

@@ -119,7 +119,7 @@ def _madvise() -> Any:
     )
 
 
-def _ask_for_huge_pages(tensor: torch.Tensor) -> None:
+def ask_for_huge_pages(tensor: torch.Tensor) -> None:
     """Page faults would otherwise take longer than the arithmetic."""
     if hasattr(mmap, "MADV_HUGEPAGE"):
         start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -150,7 +150,7 @@ def run(
     outputs = [torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in launch.results]
     if launch.is_large:
         for output in outputs:
-            _ask_for_huge_pages(output)
+            ask_for_huge_pages(output)
     workspace = torch.empty(launch.workspace_bytes, dtype=torch.uint8, device=_CPU)
     data = launch.pack_data(*[tensor.data_ptr() for tensor in (*tensors, *outputs)])
     arguments = (launch.sizes, data, launch.pack_numbers(*numbers), workspace.data_ptr(), parallel_for())

@@ -1,4 +1,4 @@
-"""Kernels over sparse matrices: a body that is run once for each task, with arguments that go by name."""
+"""Hand-written kernels: a body that is run once for each task, with arguments that go by name."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from torch import Tensor
 from .. import progress
 from .builder import Module
 from .driver import WORK_PER_WORKER
+from .frame import CACHE_LINE
 from .launch import parallel_for
 from .plan import link
-from .target import host
+from .target import Target, host
 from .values import Pointer, Value, select, smaller
 
 # Multiply-adds that one thread does in about a tenth of a second, after which Ctrl-C gets its turn.
@@ -31,11 +32,16 @@ def workers_for(tasks: int, work: float) -> int:
     return max(min(torch.get_num_threads(), tasks, int(work // WORK_PER_WORKER)), 1)
 
 
+def zeroed_scratch(workers: int, size: int) -> dict[str, Any]:
+    size = (size | (CACHE_LINE - 1)) + 1
+    return {"scratch": torch.zeros(workers, size, dtype=torch.uint8, device="cpu"), "scratch bytes": size}
+
+
 class Tasks:
     """`body(self, task)` emits one task. Workers take short runs of them in turn, so sizes may differ."""
 
-    def __init__(self, body: Callable[[Tasks, Value], None]) -> None:
-        module = Module(host())
+    def __init__(self, body: Callable[[Tasks, Value], object], target: Target | None = None) -> None:
+        module = Module(target or host())
         self.function = function = module.function("tasks", ["i64", "i64", "ptr"], export=True)
         self._places: dict[str, int] = {}
         self._loaded: dict[str, Value] = {}
@@ -48,7 +54,7 @@ class Tasks:
                 for task in function.range(first.value, smaller(first.value + self["run"], self["end"])):
                     body(self, task)
                 first.value = self["first"] + counter.increment() * self["run"]
-        self._code = link(str(module), host(), "tasks")
+        self._code = link(str(module), module.target, "tasks")
 
     def _argument(self, name: str, element: str) -> Value:
         if name not in self._loaded:
@@ -63,6 +69,10 @@ class Tasks:
     def pointer(self, name: str, element: str) -> Pointer:
         """To a contiguous tensor."""
         return Pointer(self._argument(name, "ptr"), element)
+
+    def scratch(self) -> Pointer:
+        """This worker's bytes of the argument that `zeroed_scratch` gives."""
+        return self.pointer("scratch", "i8") + self.worker * self["scratch bytes"]
 
     def require(self, condition: Value, message: str) -> None:
         """Unless `condition` holds, the run ends with a ValueError."""

@@ -20,6 +20,11 @@ inline at::Tensor additive_chi2_kernel(const at::Tensor& x1, const std::optional
   return detail::call("additive_chi2_kernel", "", {x1, x2})[0].toTensor();
 }
 
+inline at::Tensor affine_invariant_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    bool squared = false) {
+  return detail::call("affine_invariant_distances", "", {x1, x2, squared})[0].toTensor();
+}
+
 inline at::Tensor aitchison_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("aitchison_distances", "", {x1, x2})[0].toTensor();
 }
@@ -52,6 +57,14 @@ inline at::Tensor cdist(const at::Tensor& x1, const std::optional<at::Tensor>& x
   return detail::call("cdist", "", {x1, x2, metric, w, V, VI, p, base, shuffle, generator})[0].toTensor();
 }
 
+inline at::Tensor chamfer_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    bool squared = false, const std::optional<bool>& batched = {}, int64_t feature_dim = -1,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("chamfer_distances", "", {x1, x2, squared, batched, feature_dim, x1_lengths, x2_lengths,
+      chunk_size})[0].toTensor();
+}
+
 inline at::Tensor chebyshev_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("chebyshev_distances", "", {x1, x2})[0].toTensor();
 }
@@ -66,6 +79,124 @@ inline at::Tensor cityblock_distances(const at::Tensor& x1, const std::optional<
 
 inline at::Tensor clark_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("clark_distances", "", {x1, x2})[0].toTensor();
+}
+
+inline at::Tensor condensed_affine_invariant_distances(const at::Tensor& x, bool squared = false) {
+  return detail::call("condensed_affine_invariant_distances", "", {x, squared})[0].toTensor();
+}
+
+inline at::Tensor condensed_dtw_distances(const at::Tensor& x, bool squared = false,
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x_lengths = {},
+    int64_t chunk_size = 16) {
+  return detail::call("condensed_dtw_distances", "", {x, squared, window, x_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_cauchy_schwarz_divergences(const at::Tensor& means,
+    const at::Tensor& covariances, const at::Tensor& weights, int64_t component_chunk_size = 32,
+    const std::optional<at::Tensor>& x1_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("condensed_gaussian_mixture_cauchy_schwarz_divergences", "", {means, covariances, weights,
+      component_chunk_size, x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_entropic_transport_costs(const at::Tensor& means,
+    const at::Tensor& covariances, const at::Tensor& weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("condensed_gaussian_mixture_entropic_transport_costs", "", {means, covariances, weights,
+      regularization, max_iter, x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_l2_distances(const at::Tensor& means, const at::Tensor& covariances,
+    const at::Tensor& weights, bool squared = false, int64_t component_chunk_size = 32,
+    const std::optional<at::Tensor>& x1_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("condensed_gaussian_mixture_l2_distances", "", {means, covariances, weights, squared,
+      component_chunk_size, x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_overlap_kernel(const at::Tensor& means, const at::Tensor& covariances,
+    const at::Tensor& weights, int64_t component_chunk_size = 32, const std::optional<at::Tensor>& x1_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("condensed_gaussian_mixture_overlap_kernel", "", {means, covariances, weights,
+      component_chunk_size, x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_sinkhorn_divergences(const at::Tensor& means,
+    const at::Tensor& covariances, const at::Tensor& weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("condensed_gaussian_mixture_sinkhorn_divergences", "", {means, covariances, weights,
+      regularization, max_iter, x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_wasserstein_distances(const at::Tensor& means,
+    const at::Tensor& covariances, const at::Tensor& weights, bool squared = false,
+    const std::optional<at::Tensor>& x1_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("condensed_gaussian_mixture_wasserstein_distances", "", {means, covariances, weights, squared,
+      x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_wasserstein_distances(const at::Tensor& means, const at::Tensor& covariances,
+    bool squared = false) {
+  return detail::call("condensed_gaussian_wasserstein_distances", "", {means, covariances, squared})[0].toTensor();
+}
+
+inline at::Tensor condensed_indel_distances(const at::Tensor& x, const std::optional<at::Tensor>& x_lengths = {},
+    int64_t chunk_size = 256) {
+  return detail::call("condensed_indel_distances", "", {x, x_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_levenshtein_distances(const at::Tensor& x, const std::optional<at::Tensor>& x_lengths = {},
+    int64_t chunk_size = 256) {
+  return detail::call("condensed_levenshtein_distances", "", {x, x_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_log_euclidean_distances(const at::Tensor& x, bool squared = false) {
+  return detail::call("condensed_log_euclidean_distances", "", {x, squared})[0].toTensor();
+}
+
+inline at::Tensor condensed_log_spectral_distances(const at::Tensor& x, int64_t n_fft = 512,
+    const std::optional<int64_t>& hop_length = {}, const std::optional<int64_t>& win_length = {},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double log_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("condensed_log_spectral_distances", "", {x, n_fft, hop_length, win_length, window, center,
+      pad_mode, normalized, log_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_mmd_statistics(const at::Tensor& x1, const std::string& kernel = "rbf",
+    const std::string& estimator = "unbiased", double length_scale = 1.0, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& degree = {}, const std::optional<double>& coef0 = {},
+    const std::optional<double>& alpha = {}, const std::optional<double>& nu = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("condensed_mmd_statistics", "", {x1, kernel, estimator, length_scale, gamma, degree, coef0, alpha,
+      nu, batched, feature_dim, x1_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_multiscale_ssim_scores(const at::Tensor& x, double data_range, int64_t window_size = 11,
+    double sigma = 1.5, double k1 = 0.01, double k2 = 0.03,
+    const std::vector<double>& weights = {0.0448, 0.2856, 0.3001, 0.2363, 0.1333}, int64_t chunk_size = 16) {
+  return detail::call("condensed_multiscale_ssim_scores", "", {x, data_range, window_size, sigma, k1, k2, weights,
+      chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_psnr_scores(const at::Tensor& x, double data_range, int64_t chunk_size = 16) {
+  return detail::call("condensed_psnr_scores", "", {x, data_range, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_soft_dtw_divergences(const at::Tensor& x, double gamma,
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x_lengths = {},
+    int64_t chunk_size = 16) {
+  return detail::call("condensed_soft_dtw_divergences", "", {x, gamma, window, x_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_ssim_scores(const at::Tensor& x, double data_range, int64_t window_size = 11,
+    double sigma = 1.5, double k1 = 0.01, double k2 = 0.03, int64_t chunk_size = 16) {
+  return detail::call("condensed_ssim_scores", "", {x, data_range, window_size, sigma, k1, k2,
+      chunk_size})[0].toTensor();
+}
+
+inline at::Tensor condensed_stein_distances(const at::Tensor& x, bool squared = false) {
+  return detail::call("condensed_stein_distances", "", {x, squared})[0].toTensor();
 }
 
 inline at::Tensor continuous_jaccard_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
@@ -88,6 +219,26 @@ inline at::Tensor dice_distances(const at::Tensor& x1, const std::optional<at::T
   return detail::call("dice_distances", "", {x1, x2})[0].toTensor();
 }
 
+inline std::tuple<at::Tensor, at::Tensor, at::Tensor> directed_hausdorff_distances(const at::Tensor& x1,
+    const std::optional<at::Tensor>& x2 = {}, bool shuffle = false,
+    const std::optional<at::Generator>& generator = {}) {
+  return detail::unpack<std::tuple<at::Tensor, at::Tensor, at::Tensor>, 3>(detail::call("directed_hausdorff_distances", "", {x1,
+      x2, shuffle, generator}));
+}
+
+inline at::Tensor dtw_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, bool squared = false,
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 16) {
+  return detail::call("dtw_distances", "", {x1, x2, squared, window, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor energy_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, bool squared = false,
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("energy_distances", "", {x1, x2, squared, batched, feature_dim, x1_lengths, x2_lengths,
+      chunk_size})[0].toTensor();
+}
+
 inline at::Tensor euclidean_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("euclidean_distances", "", {x1, x2})[0].toTensor();
 }
@@ -96,8 +247,79 @@ inline at::Tensor fisher_rao_distances(const at::Tensor& x1, const std::optional
   return detail::call("fisher_rao_distances", "", {x1, x2})[0].toTensor();
 }
 
+inline at::Tensor gaussian_mixture_cauchy_schwarz_divergences(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    int64_t component_chunk_size = 32, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("gaussian_mixture_cauchy_schwarz_divergences", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, component_chunk_size, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_entropic_transport_costs(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    double regularization = 0.1, const std::optional<int64_t>& max_iter = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("gaussian_mixture_entropic_transport_costs", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_l2_distances(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    bool squared = false, int64_t component_chunk_size = 32, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("gaussian_mixture_l2_distances", "", {x1_mean, x1_covariance, x1_weights, x2_mean, x2_covariance,
+      x2_weights, squared, component_chunk_size, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_overlap_kernel(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    int64_t component_chunk_size = 32, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("gaussian_mixture_overlap_kernel", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, component_chunk_size, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_sinkhorn_divergences(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    double regularization = 0.1, const std::optional<int64_t>& max_iter = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("gaussian_mixture_sinkhorn_divergences", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_wasserstein_distances(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    bool squared = false, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("gaussian_mixture_wasserstein_distances", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, squared, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor gaussian_wasserstein_distances(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const std::optional<at::Tensor>& x2_mean = {}, const std::optional<at::Tensor>& x2_covariance = {},
+    bool squared = false) {
+  return detail::call("gaussian_wasserstein_distances", "", {x1_mean, x1_covariance, x2_mean, x2_covariance,
+      squared})[0].toTensor();
+}
+
 inline at::Tensor hamming_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("hamming_distances", "", {x1, x2})[0].toTensor();
+}
+
+inline at::Tensor hausdorff_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    bool shuffle = false, const std::optional<at::Generator>& generator = {}, const std::optional<bool>& batched = {},
+    int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("hausdorff_distances", "", {x1, x2, shuffle, generator, batched, feature_dim, x1_lengths,
+      x2_lengths, chunk_size})[0].toTensor();
 }
 
 inline at::Tensor haversine_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
@@ -110,6 +332,12 @@ inline at::Tensor hellinger_distances(const at::Tensor& x1, const std::optional<
 
 inline at::Tensor histogram_intersection_kernel(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("histogram_intersection_kernel", "", {x1, x2})[0].toTensor();
+}
+
+inline at::Tensor indel_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 256) {
+  return detail::call("indel_distances", "", {x1, x2, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
 }
 
 inline at::Tensor itakura_saito_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
@@ -159,12 +387,31 @@ inline at::Tensor laplacian_kernel(const at::Tensor& x1, const std::optional<at:
   return detail::call("laplacian_kernel", "", {x1, x2, gamma})[0].toTensor();
 }
 
+inline at::Tensor levenshtein_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 256) {
+  return detail::call("levenshtein_distances", "", {x1, x2, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
 inline at::Tensor linear_kernel(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("linear_kernel", "", {x1, x2})[0].toTensor();
 }
 
 inline at::Tensor linf_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("linf_distances", "", {x1, x2})[0].toTensor();
+}
+
+inline at::Tensor log_euclidean_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    bool squared = false) {
+  return detail::call("log_euclidean_distances", "", {x1, x2, squared})[0].toTensor();
+}
+
+inline at::Tensor log_spectral_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    int64_t n_fft = 512, const std::optional<int64_t>& hop_length = {}, const std::optional<int64_t>& win_length = {},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double log_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("log_spectral_distances", "", {x1, x2, n_fft, hop_length, win_length, window, center, pad_mode,
+      normalized, log_floor, chunk_size})[0].toTensor();
 }
 
 inline at::Tensor lorentzian_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
@@ -193,6 +440,42 @@ inline at::Tensor minkowski_distances(const at::Tensor& x1, const std::optional<
   return detail::call("minkowski_distances", "", {x1, x2, p})[0].toTensor();
 }
 
+inline at::Tensor mmd_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, bool squared = false,
+    const std::string& kernel = "rbf", double length_scale = 1.0, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& degree = {}, const std::optional<double>& coef0 = {},
+    const std::optional<double>& alpha = {}, const std::optional<double>& nu = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("mmd_distances", "", {x1, x2, squared, kernel, length_scale, gamma, degree, coef0, alpha, nu,
+      batched, feature_dim, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor mmd_statistics(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::string& kernel = "rbf", const std::string& estimator = "unbiased", double length_scale = 1.0,
+    const std::optional<double>& gamma = {}, const std::optional<int64_t>& degree = {},
+    const std::optional<double>& coef0 = {}, const std::optional<double>& alpha = {},
+    const std::optional<double>& nu = {}, const std::optional<bool>& batched = {}, int64_t feature_dim = -1,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("mmd_statistics", "", {x1, x2, kernel, estimator, length_scale, gamma, degree, coef0, alpha, nu,
+      batched, feature_dim, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor multiresolution_stft_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::vector<int64_t>& resolutions = {512, 128, 512, 1024, 256, 1024, 2048, 512, 2048},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double log_floor = 1e-07, double norm_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("multiresolution_stft_distances", "", {x1, x2, resolutions, window, center, pad_mode, normalized,
+      log_floor, norm_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor multiscale_ssim_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2, double data_range,
+    int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01, double k2 = 0.03,
+    const std::vector<double>& weights = {0.0448, 0.2856, 0.3001, 0.2363, 0.1333}, int64_t chunk_size = 16) {
+  return detail::call("multiscale_ssim_scores", "", {x1, x2, data_range, window_size, sigma, k1, k2, weights,
+      chunk_size})[0].toTensor();
+}
+
 inline at::Tensor nan_euclidean_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     bool squared = false) {
   return detail::call("nan_euclidean_distances", "", {x1, x2, squared})[0].toTensor();
@@ -200,6 +483,165 @@ inline at::Tensor nan_euclidean_distances(const at::Tensor& x1, const std::optio
 
 inline at::Tensor neyman_chi2_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("neyman_chi2_divergences", "", {x1, x2})[0].toTensor();
+}
+
+inline at::Tensor paired_affine_invariant_distances(const at::Tensor& x1, const at::Tensor& x2, bool squared = false) {
+  return detail::call("paired_affine_invariant_distances", "", {x1, x2, squared})[0].toTensor();
+}
+
+inline at::Tensor paired_dtw_distances(const at::Tensor& x1, const at::Tensor& x2, bool squared = false,
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 16) {
+  return detail::call("paired_dtw_distances", "", {x1, x2, squared, window, x1_lengths, x2_lengths,
+      chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_cauchy_schwarz_divergences(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const at::Tensor& x2_mean,
+    const at::Tensor& x2_covariance, const at::Tensor& x2_weights, int64_t component_chunk_size = 32,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("paired_gaussian_mixture_cauchy_schwarz_divergences", "", {x1_mean, x1_covariance, x1_weights,
+      x2_mean, x2_covariance, x2_weights, component_chunk_size, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_entropic_transport_costs(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const at::Tensor& x2_mean,
+    const at::Tensor& x2_covariance, const at::Tensor& x2_weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("paired_gaussian_mixture_entropic_transport_costs", "", {x1_mean, x1_covariance, x1_weights,
+      x2_mean, x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_l2_distances(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const at::Tensor& x2_mean, const at::Tensor& x2_covariance,
+    const at::Tensor& x2_weights, bool squared = false, int64_t component_chunk_size = 32,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("paired_gaussian_mixture_l2_distances", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, squared, component_chunk_size, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_overlap_kernel(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const at::Tensor& x2_mean, const at::Tensor& x2_covariance,
+    const at::Tensor& x2_weights, int64_t component_chunk_size = 32, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("paired_gaussian_mixture_overlap_kernel", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, component_chunk_size, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_sinkhorn_divergences(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const at::Tensor& x2_mean,
+    const at::Tensor& x2_covariance, const at::Tensor& x2_weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8) {
+  return detail::call("paired_gaussian_mixture_sinkhorn_divergences", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_wasserstein_distances(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const at::Tensor& x2_mean,
+    const at::Tensor& x2_covariance, const at::Tensor& x2_weights, bool squared = false,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8) {
+  return detail::call("paired_gaussian_mixture_wasserstein_distances", "", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, squared, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_wasserstein_distances(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x2_mean, const at::Tensor& x2_covariance, bool squared = false) {
+  return detail::call("paired_gaussian_wasserstein_distances", "", {x1_mean, x1_covariance, x2_mean, x2_covariance,
+      squared})[0].toTensor();
+}
+
+inline at::Tensor paired_indel_distances(const at::Tensor& x1, const at::Tensor& x2,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 256) {
+  return detail::call("paired_indel_distances", "", {x1, x2, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_levenshtein_distances(const at::Tensor& x1, const at::Tensor& x2,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 256) {
+  return detail::call("paired_levenshtein_distances", "", {x1, x2, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_log_euclidean_distances(const at::Tensor& x1, const at::Tensor& x2, bool squared = false) {
+  return detail::call("paired_log_euclidean_distances", "", {x1, x2, squared})[0].toTensor();
+}
+
+inline at::Tensor paired_log_spectral_distances(const at::Tensor& x1, const at::Tensor& x2, int64_t n_fft = 512,
+    const std::optional<int64_t>& hop_length = {}, const std::optional<int64_t>& win_length = {},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double log_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("paired_log_spectral_distances", "", {x1, x2, n_fft, hop_length, win_length, window, center,
+      pad_mode, normalized, log_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_mmd_statistics(const at::Tensor& x1, const at::Tensor& x2, const std::string& kernel = "rbf",
+    const std::string& estimator = "unbiased", double length_scale = 1.0, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& degree = {}, const std::optional<double>& coef0 = {},
+    const std::optional<double>& alpha = {}, const std::optional<double>& nu = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("paired_mmd_statistics", "", {x1, x2, kernel, estimator, length_scale, gamma, degree, coef0,
+      alpha, nu, batched, feature_dim, x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_multiresolution_stft_distances(const at::Tensor& x1, const at::Tensor& x2,
+    const std::vector<int64_t>& resolutions = {512, 128, 512, 1024, 256, 1024, 2048, 512, 2048},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double log_floor = 1e-07, double norm_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("paired_multiresolution_stft_distances", "", {x1, x2, resolutions, window, center, pad_mode,
+      normalized, log_floor, norm_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_multiscale_ssim_scores(const at::Tensor& x1, const at::Tensor& x2, double data_range,
+    int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01, double k2 = 0.03,
+    const std::vector<double>& weights = {0.0448, 0.2856, 0.3001, 0.2363, 0.1333}, int64_t chunk_size = 16) {
+  return detail::call("paired_multiscale_ssim_scores", "", {x1, x2, data_range, window_size, sigma, k1, k2, weights,
+      chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_psnr_scores(const at::Tensor& x1, const at::Tensor& x2, double data_range,
+    int64_t chunk_size = 16) {
+  return detail::call("paired_psnr_scores", "", {x1, x2, data_range, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_si_sdr_scores(const at::Tensor& x1, const at::Tensor& x2, bool zero_mean = true,
+    double energy_floor = 1e-08, int64_t chunk_size = 16) {
+  return detail::call("paired_si_sdr_scores", "", {x1, x2, zero_mean, energy_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_signal_snr_scores(const at::Tensor& x1, const at::Tensor& x2, bool zero_mean = false,
+    double energy_floor = 1e-08, int64_t chunk_size = 16) {
+  return detail::call("paired_signal_snr_scores", "", {x1, x2, zero_mean, energy_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_soft_dtw_divergences(const at::Tensor& x1, const at::Tensor& x2, double gamma,
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 16) {
+  return detail::call("paired_soft_dtw_divergences", "", {x1, x2, gamma, window, x1_lengths, x2_lengths,
+      chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_spectral_convergence_distances(const at::Tensor& x1, const at::Tensor& x2, int64_t n_fft = 512,
+    const std::optional<int64_t>& hop_length = {}, const std::optional<int64_t>& win_length = {},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double norm_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("paired_spectral_convergence_distances", "", {x1, x2, n_fft, hop_length, win_length, window,
+      center, pad_mode, normalized, norm_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_ssim_scores(const at::Tensor& x1, const at::Tensor& x2, double data_range,
+    int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01, double k2 = 0.03, int64_t chunk_size = 16) {
+  return detail::call("paired_ssim_scores", "", {x1, x2, data_range, window_size, sigma, k1, k2,
+      chunk_size})[0].toTensor();
+}
+
+inline at::Tensor paired_stein_distances(const at::Tensor& x1, const at::Tensor& x2, bool squared = false) {
+  return detail::call("paired_stein_distances", "", {x1, x2, squared})[0].toTensor();
 }
 
 inline at::Tensor pdist(const at::Tensor& input, const std::string& metric = "minkowski",
@@ -222,6 +664,11 @@ inline at::Tensor periodic_kernel(const at::Tensor& x1, const std::optional<at::
 inline at::Tensor polynomial_kernel(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, int64_t degree = 3,
     const std::optional<double>& gamma = {}, double coef0 = 1.0) {
   return detail::call("polynomial_kernel", "", {x1, x2, degree, gamma, coef0})[0].toTensor();
+}
+
+inline at::Tensor psnr_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2, double data_range,
+    int64_t chunk_size = 16) {
+  return detail::call("psnr_scores", "", {x1, x2, data_range, chunk_size})[0].toTensor();
 }
 
 inline at::Tensor radius_neighbors_mask(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
@@ -265,9 +712,35 @@ inline at::Tensor seuclidean_distances(const at::Tensor& x1, const std::optional
   return detail::call("seuclidean_distances", "", {x1, x2, V})[0].toTensor();
 }
 
+inline at::Tensor si_sdr_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, bool zero_mean = true,
+    double energy_floor = 1e-08, int64_t chunk_size = 16) {
+  return detail::call("si_sdr_scores", "", {x1, x2, zero_mean, energy_floor, chunk_size})[0].toTensor();
+}
+
 inline at::Tensor sigmoid_kernel(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     const std::optional<double>& gamma = {}, double coef0 = 1.0) {
   return detail::call("sigmoid_kernel", "", {x1, x2, gamma, coef0})[0].toTensor();
+}
+
+inline at::Tensor signal_snr_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    bool zero_mean = false, double energy_floor = 1e-08, int64_t chunk_size = 16) {
+  return detail::call("signal_snr_scores", "", {x1, x2, zero_mean, energy_floor, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor sinkhorn_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, int64_t p = 2,
+    double regularization = 0.1, const std::optional<int64_t>& max_iter = {}, const std::optional<bool>& batched = {},
+    int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("sinkhorn_divergences", "", {x1, x2, p, regularization, max_iter, batched, feature_dim,
+      x1_lengths, x2_lengths, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor sliced_wasserstein_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2,
+    const at::Tensor& projections, int64_t p = 2, const std::optional<bool>& batched = {}, int64_t feature_dim = -1,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("sliced_wasserstein_distances", "", {x1, x2, projections, p, batched, feature_dim, x1_lengths,
+      x2_lengths, chunk_size})[0].toTensor();
 }
 
 inline at::Tensor snr_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
@@ -278,6 +751,13 @@ inline at::Tensor soergel_distances(const at::Tensor& x1, const std::optional<at
   return detail::call("soergel_distances", "", {x1, x2})[0].toTensor();
 }
 
+inline at::Tensor soft_dtw_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2, double gamma,
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 16) {
+  return detail::call("soft_dtw_divergences", "", {x1, x2, gamma, window, x1_lengths, x2_lengths,
+      chunk_size})[0].toTensor();
+}
+
 inline at::Tensor sokalmichener_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("sokalmichener_distances", "", {x1, x2})[0].toTensor();
 }
@@ -286,8 +766,26 @@ inline at::Tensor sokalsneath_distances(const at::Tensor& x1, const std::optiona
   return detail::call("sokalsneath_distances", "", {x1, x2})[0].toTensor();
 }
 
+inline at::Tensor spectral_convergence_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    int64_t n_fft = 512, const std::optional<int64_t>& hop_length = {}, const std::optional<int64_t>& win_length = {},
+    const std::string& window = "hann", bool center = true, const std::string& pad_mode = "constant",
+    bool normalized = false, double norm_floor = 1e-07, int64_t chunk_size = 16) {
+  return detail::call("spectral_convergence_distances", "", {x1, x2, n_fft, hop_length, win_length, window, center,
+      pad_mode, normalized, norm_floor, chunk_size})[0].toTensor();
+}
+
 inline at::Tensor sqeuclidean_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}) {
   return detail::call("sqeuclidean_distances", "", {x1, x2})[0].toTensor();
+}
+
+inline at::Tensor ssim_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2, double data_range,
+    int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01, double k2 = 0.03, int64_t chunk_size = 16) {
+  return detail::call("ssim_scores", "", {x1, x2, data_range, window_size, sigma, k1, k2, chunk_size})[0].toTensor();
+}
+
+inline at::Tensor stein_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    bool squared = false) {
+  return detail::call("stein_distances", "", {x1, x2, squared})[0].toTensor();
 }
 
 inline at::Tensor symmetric_kl_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
@@ -310,6 +808,13 @@ inline at::Tensor triangular_discrimination_distances(const at::Tensor& x1, cons
 inline at::Tensor wasserstein_1d_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     const std::optional<at::Tensor>& bin_positions = {}) {
   return detail::call("wasserstein_1d_distances", "", {x1, x2, bin_positions})[0].toTensor();
+}
+
+inline at::Tensor wasserstein_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, int64_t p = 1,
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::call("wasserstein_distances", "", {x1, x2, p, batched, feature_dim, x1_lengths, x2_lengths,
+      chunk_size})[0].toTensor();
 }
 
 inline at::Tensor wminkowski_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, double p = 2.0,
@@ -350,6 +855,63 @@ inline at::Tensor cityblock_distances(const at::Tensor& x1, const std::optional<
   return detail::call("cityblock_distances", "extended", {x1, x2, w})[0].toTensor();
 }
 
+inline at::Tensor condensed_gaussian_mixture_entropic_transport_costs(const at::Tensor& means,
+    const at::Tensor& covariances, const at::Tensor& weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    int64_t chunk_size = 8, const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("condensed_gaussian_mixture_entropic_transport_costs", "extended", {means, covariances, weights,
+      regularization, max_iter, x1_lengths, chunk_size, regularization_tensor})[0].toTensor();
+}
+
+inline at::Tensor condensed_gaussian_mixture_sinkhorn_divergences(const at::Tensor& means,
+    const at::Tensor& covariances, const at::Tensor& weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    int64_t chunk_size = 8, const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("condensed_gaussian_mixture_sinkhorn_divergences", "extended", {means, covariances, weights,
+      regularization, max_iter, x1_lengths, chunk_size, regularization_tensor})[0].toTensor();
+}
+
+inline at::Tensor condensed_mmd_statistics(const at::Tensor& x1, const std::string& kernel = "rbf",
+    const std::string& estimator = "unbiased", double length_scale = 1.0, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& degree = {}, const std::optional<double>& coef0 = {},
+    const std::optional<double>& alpha = {}, const std::optional<double>& nu = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<int64_t>& chunk_size = {}, const std::optional<at::Tensor>& length_scale_tensor = {},
+    const std::optional<at::Tensor>& gamma_tensor = {}, const std::optional<at::Tensor>& coef0_tensor = {},
+    const std::optional<at::Tensor>& alpha_tensor = {}) {
+  return detail::call("condensed_mmd_statistics", "extended", {x1, kernel, estimator, length_scale, gamma, degree,
+      coef0, alpha, nu, batched, feature_dim, x1_lengths, chunk_size, length_scale_tensor, gamma_tensor, coef0_tensor,
+      alpha_tensor})[0].toTensor();
+}
+
+inline at::Tensor condensed_multiscale_ssim_scores(const at::Tensor& x, const std::optional<double>& data_range = {},
+    int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01, double k2 = 0.03,
+    const std::vector<double>& weights = {0.0448, 0.2856, 0.3001, 0.2363, 0.1333}, int64_t chunk_size = 16,
+    const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("condensed_multiscale_ssim_scores", "extended", {x, data_range, window_size, sigma, k1, k2,
+      weights, chunk_size, data_range_tensor})[0].toTensor();
+}
+
+inline at::Tensor condensed_psnr_scores(const at::Tensor& x, const std::optional<double>& data_range = {},
+    int64_t chunk_size = 16, const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("condensed_psnr_scores", "extended", {x, data_range, chunk_size,
+      data_range_tensor})[0].toTensor();
+}
+
+inline at::Tensor condensed_soft_dtw_divergences(const at::Tensor& x, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& window = {}, const std::optional<at::Tensor>& x_lengths = {}, int64_t chunk_size = 16,
+    const std::optional<at::Tensor>& gamma_tensor = {}) {
+  return detail::call("condensed_soft_dtw_divergences", "extended", {x, gamma, window, x_lengths, chunk_size,
+      gamma_tensor})[0].toTensor();
+}
+
+inline at::Tensor condensed_ssim_scores(const at::Tensor& x, const std::optional<double>& data_range = {},
+    int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01, double k2 = 0.03, int64_t chunk_size = 16,
+    const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("condensed_ssim_scores", "extended", {x, data_range, window_size, sigma, k1, k2, chunk_size,
+      data_range_tensor})[0].toTensor();
+}
+
 inline at::Tensor correlation_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     const std::optional<at::Tensor>& w = {}) {
   return detail::call("correlation_distances", "extended", {x1, x2, w})[0].toTensor();
@@ -365,9 +927,39 @@ inline at::Tensor dice_distances(const at::Tensor& x1, const std::optional<at::T
   return detail::call("dice_distances", "extended", {x1, x2, w})[0].toTensor();
 }
 
+inline std::tuple<at::Tensor, at::Tensor, at::Tensor> directed_hausdorff_distances(const at::Tensor& x1,
+    const std::optional<at::Tensor>& x2 = {}, bool shuffle = false, const std::optional<at::Generator>& generator = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {}) {
+  return detail::unpack<std::tuple<at::Tensor, at::Tensor, at::Tensor>, 3>(detail::call("directed_hausdorff_distances", "extended", {x1,
+      x2, shuffle, generator, batched, feature_dim, x1_lengths, x2_lengths, chunk_size}));
+}
+
 inline at::Tensor euclidean_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     const std::optional<at::Tensor>& w = {}) {
   return detail::call("euclidean_distances", "extended", {x1, x2, w})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_entropic_transport_costs(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    double regularization = 0.1, const std::optional<int64_t>& max_iter = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8, const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("gaussian_mixture_entropic_transport_costs", "extended", {x1_mean, x1_covariance, x1_weights,
+      x2_mean, x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size,
+      regularization_tensor})[0].toTensor();
+}
+
+inline at::Tensor gaussian_mixture_sinkhorn_divergences(const at::Tensor& x1_mean, const at::Tensor& x1_covariance,
+    const at::Tensor& x1_weights, const std::optional<at::Tensor>& x2_mean = {},
+    const std::optional<at::Tensor>& x2_covariance = {}, const std::optional<at::Tensor>& x2_weights = {},
+    double regularization = 0.1, const std::optional<int64_t>& max_iter = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 8, const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("gaussian_mixture_sinkhorn_divergences", "extended", {x1_mean, x1_covariance, x1_weights, x2_mean,
+      x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size,
+      regularization_tensor})[0].toTensor();
 }
 
 inline at::Tensor hamming_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
@@ -440,6 +1032,106 @@ inline at::Tensor minkowski_distances(const at::Tensor& x1, const std::optional<
   return detail::call("minkowski_distances", "extended", {x1, x2, p, w, p_tensor})[0].toTensor();
 }
 
+inline at::Tensor mmd_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, bool squared = false,
+    const std::string& kernel = "rbf", double length_scale = 1.0, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& degree = {}, const std::optional<double>& coef0 = {},
+    const std::optional<double>& alpha = {}, const std::optional<double>& nu = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {},
+    const std::optional<at::Tensor>& length_scale_tensor = {}, const std::optional<at::Tensor>& gamma_tensor = {},
+    const std::optional<at::Tensor>& coef0_tensor = {}, const std::optional<at::Tensor>& alpha_tensor = {}) {
+  return detail::call("mmd_distances", "extended", {x1, x2, squared, kernel, length_scale, gamma, degree, coef0, alpha,
+      nu, batched, feature_dim, x1_lengths, x2_lengths, chunk_size, length_scale_tensor, gamma_tensor, coef0_tensor,
+      alpha_tensor})[0].toTensor();
+}
+
+inline at::Tensor mmd_statistics(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::string& kernel = "rbf", const std::string& estimator = "unbiased", double length_scale = 1.0,
+    const std::optional<double>& gamma = {}, const std::optional<int64_t>& degree = {},
+    const std::optional<double>& coef0 = {}, const std::optional<double>& alpha = {},
+    const std::optional<double>& nu = {}, const std::optional<bool>& batched = {}, int64_t feature_dim = -1,
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    const std::optional<int64_t>& chunk_size = {}, const std::optional<at::Tensor>& length_scale_tensor = {},
+    const std::optional<at::Tensor>& gamma_tensor = {}, const std::optional<at::Tensor>& coef0_tensor = {},
+    const std::optional<at::Tensor>& alpha_tensor = {}) {
+  return detail::call("mmd_statistics", "extended", {x1, x2, kernel, estimator, length_scale, gamma, degree, coef0,
+      alpha, nu, batched, feature_dim, x1_lengths, x2_lengths, chunk_size, length_scale_tensor, gamma_tensor,
+      coef0_tensor, alpha_tensor})[0].toTensor();
+}
+
+inline at::Tensor multiscale_ssim_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::optional<double>& data_range = {}, int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01,
+    double k2 = 0.03, const std::vector<double>& weights = {0.0448, 0.2856, 0.3001, 0.2363, 0.1333},
+    int64_t chunk_size = 16, const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("multiscale_ssim_scores", "extended", {x1, x2, data_range, window_size, sigma, k1, k2, weights,
+      chunk_size, data_range_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_entropic_transport_costs(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const at::Tensor& x2_mean,
+    const at::Tensor& x2_covariance, const at::Tensor& x2_weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8,
+    const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("paired_gaussian_mixture_entropic_transport_costs", "extended", {x1_mean, x1_covariance,
+      x1_weights, x2_mean, x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size,
+      regularization_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_gaussian_mixture_sinkhorn_divergences(const at::Tensor& x1_mean,
+    const at::Tensor& x1_covariance, const at::Tensor& x1_weights, const at::Tensor& x2_mean,
+    const at::Tensor& x2_covariance, const at::Tensor& x2_weights, double regularization = 0.1,
+    const std::optional<int64_t>& max_iter = {}, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, int64_t chunk_size = 8,
+    const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("paired_gaussian_mixture_sinkhorn_divergences", "extended", {x1_mean, x1_covariance, x1_weights,
+      x2_mean, x2_covariance, x2_weights, regularization, max_iter, x1_lengths, x2_lengths, chunk_size,
+      regularization_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_mmd_statistics(const at::Tensor& x1, const at::Tensor& x2, const std::string& kernel = "rbf",
+    const std::string& estimator = "unbiased", double length_scale = 1.0, const std::optional<double>& gamma = {},
+    const std::optional<int64_t>& degree = {}, const std::optional<double>& coef0 = {},
+    const std::optional<double>& alpha = {}, const std::optional<double>& nu = {},
+    const std::optional<bool>& batched = {}, int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {},
+    const std::optional<at::Tensor>& length_scale_tensor = {}, const std::optional<at::Tensor>& gamma_tensor = {},
+    const std::optional<at::Tensor>& coef0_tensor = {}, const std::optional<at::Tensor>& alpha_tensor = {}) {
+  return detail::call("paired_mmd_statistics", "extended", {x1, x2, kernel, estimator, length_scale, gamma, degree,
+      coef0, alpha, nu, batched, feature_dim, x1_lengths, x2_lengths, chunk_size, length_scale_tensor, gamma_tensor,
+      coef0_tensor, alpha_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_multiscale_ssim_scores(const at::Tensor& x1, const at::Tensor& x2,
+    const std::optional<double>& data_range = {}, int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01,
+    double k2 = 0.03, const std::vector<double>& weights = {0.0448, 0.2856, 0.3001, 0.2363, 0.1333},
+    int64_t chunk_size = 16, const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("paired_multiscale_ssim_scores", "extended", {x1, x2, data_range, window_size, sigma, k1, k2,
+      weights, chunk_size, data_range_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_psnr_scores(const at::Tensor& x1, const at::Tensor& x2,
+    const std::optional<double>& data_range = {}, int64_t chunk_size = 16,
+    const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("paired_psnr_scores", "extended", {x1, x2, data_range, chunk_size,
+      data_range_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_soft_dtw_divergences(const at::Tensor& x1, const at::Tensor& x2,
+    const std::optional<double>& gamma = {}, const std::optional<int64_t>& window = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 16, const std::optional<at::Tensor>& gamma_tensor = {}) {
+  return detail::call("paired_soft_dtw_divergences", "extended", {x1, x2, gamma, window, x1_lengths, x2_lengths,
+      chunk_size, gamma_tensor})[0].toTensor();
+}
+
+inline at::Tensor paired_ssim_scores(const at::Tensor& x1, const at::Tensor& x2,
+    const std::optional<double>& data_range = {}, int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01,
+    double k2 = 0.03, int64_t chunk_size = 16, const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("paired_ssim_scores", "extended", {x1, x2, data_range, window_size, sigma, k1, k2, chunk_size,
+      data_range_tensor})[0].toTensor();
+}
+
 inline at::Tensor periodic_kernel(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     double length_scale = 1.0, double period = 1.0, const std::optional<at::Tensor>& length_scale_tensor = {},
     const std::optional<at::Tensor>& period_tensor = {}) {
@@ -452,6 +1144,12 @@ inline at::Tensor polynomial_kernel(const at::Tensor& x1, const std::optional<at
     const std::optional<at::Tensor>& coef0_tensor = {}) {
   return detail::call("polynomial_kernel", "extended", {x1, x2, degree, gamma, coef0, gamma_tensor,
       coef0_tensor})[0].toTensor();
+}
+
+inline at::Tensor psnr_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::optional<double>& data_range = {}, int64_t chunk_size = 16,
+    const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("psnr_scores", "extended", {x1, x2, data_range, chunk_size, data_range_tensor})[0].toTensor();
 }
 
 inline at::Tensor rational_quadratic_kernel(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
@@ -489,6 +1187,23 @@ inline at::Tensor sigmoid_kernel(const at::Tensor& x1, const std::optional<at::T
   return detail::call("sigmoid_kernel", "extended", {x1, x2, gamma, coef0, gamma_tensor, coef0_tensor})[0].toTensor();
 }
 
+inline at::Tensor sinkhorn_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {}, int64_t p = 2,
+    double regularization = 0.1, const std::optional<int64_t>& max_iter = {}, const std::optional<bool>& batched = {},
+    int64_t feature_dim = -1, const std::optional<at::Tensor>& x1_lengths = {},
+    const std::optional<at::Tensor>& x2_lengths = {}, const std::optional<int64_t>& chunk_size = {},
+    const std::optional<at::Tensor>& regularization_tensor = {}) {
+  return detail::call("sinkhorn_divergences", "extended", {x1, x2, p, regularization, max_iter, batched, feature_dim,
+      x1_lengths, x2_lengths, chunk_size, regularization_tensor})[0].toTensor();
+}
+
+inline at::Tensor soft_dtw_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::optional<double>& gamma = {}, const std::optional<int64_t>& window = {},
+    const std::optional<at::Tensor>& x1_lengths = {}, const std::optional<at::Tensor>& x2_lengths = {},
+    int64_t chunk_size = 16, const std::optional<at::Tensor>& gamma_tensor = {}) {
+  return detail::call("soft_dtw_divergences", "extended", {x1, x2, gamma, window, x1_lengths, x2_lengths, chunk_size,
+      gamma_tensor})[0].toTensor();
+}
+
 inline at::Tensor sokalmichener_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     const std::optional<at::Tensor>& w = {}) {
   return detail::call("sokalmichener_distances", "extended", {x1, x2, w})[0].toTensor();
@@ -502,6 +1217,13 @@ inline at::Tensor sokalsneath_distances(const at::Tensor& x1, const std::optiona
 inline at::Tensor sqeuclidean_distances(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
     const std::optional<at::Tensor>& w = {}) {
   return detail::call("sqeuclidean_distances", "extended", {x1, x2, w})[0].toTensor();
+}
+
+inline at::Tensor ssim_scores(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},
+    const std::optional<double>& data_range = {}, int64_t window_size = 11, double sigma = 1.5, double k1 = 0.01,
+    double k2 = 0.03, int64_t chunk_size = 16, const std::optional<at::Tensor>& data_range_tensor = {}) {
+  return detail::call("ssim_scores", "extended", {x1, x2, data_range, window_size, sigma, k1, k2, chunk_size,
+      data_range_tensor})[0].toTensor();
 }
 
 inline at::Tensor symmetric_kl_divergences(const at::Tensor& x1, const std::optional<at::Tensor>& x2 = {},

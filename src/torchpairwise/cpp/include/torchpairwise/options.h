@@ -12,21 +12,60 @@ struct ComparisonOptions {
   c10::IValue VI;
   c10::IValue alpha;
   c10::IValue base;
+  c10::IValue batched;
   c10::IValue bin_positions;
+  c10::IValue center;
+  c10::IValue chunk_size;
   c10::IValue coef0;
+  c10::IValue component_chunk_size;
+  c10::IValue data_range;
   c10::IValue degree;
+  c10::IValue energy_floor;
+  c10::IValue estimator;
+  c10::IValue feature_dim;
   c10::IValue gamma;
+  c10::IValue generator;
+  c10::IValue hop_length;
+  c10::IValue k1;
+  c10::IValue k2;
+  c10::IValue kernel;
   c10::IValue length_scale;
+  c10::IValue log_floor;
+  c10::IValue max_iter;
+  c10::IValue n_fft;
+  c10::IValue norm_floor;
+  c10::IValue normalized;
   c10::IValue nu;
   c10::IValue p;
+  c10::IValue pad_mode;
   c10::IValue period;
+  c10::IValue projections;
+  c10::IValue regularization;
+  c10::IValue resolutions;
+  c10::IValue shuffle;
+  c10::IValue sigma;
   c10::IValue squared;
   c10::IValue w;
+  c10::IValue weights;
+  c10::IValue win_length;
+  c10::IValue window;
+  c10::IValue window_size;
+  c10::IValue x1_lengths;
+  c10::IValue x2_lengths;
+  c10::IValue zero_mean;
 
   detail::Keywords keywords() const {
-    return {{"V", V}, {"VI", VI}, {"alpha", alpha}, {"base", base}, {"bin_positions", bin_positions}, {"coef0", coef0},
-        {"degree", degree}, {"gamma", gamma}, {"length_scale", length_scale}, {"nu", nu}, {"p", p}, {"period", period},
-        {"squared", squared}, {"w", w}};
+    return {{"V", V}, {"VI", VI}, {"alpha", alpha}, {"base", base}, {"batched", batched},
+        {"bin_positions", bin_positions}, {"center", center}, {"chunk_size", chunk_size}, {"coef0", coef0},
+        {"component_chunk_size", component_chunk_size}, {"data_range", data_range}, {"degree", degree},
+        {"energy_floor", energy_floor}, {"estimator", estimator}, {"feature_dim", feature_dim}, {"gamma", gamma},
+        {"generator", generator}, {"hop_length", hop_length}, {"k1", k1}, {"k2", k2}, {"kernel", kernel},
+        {"length_scale", length_scale}, {"log_floor", log_floor}, {"max_iter", max_iter}, {"n_fft", n_fft},
+        {"norm_floor", norm_floor}, {"normalized", normalized}, {"nu", nu}, {"p", p}, {"pad_mode", pad_mode},
+        {"period", period}, {"projections", projections}, {"regularization", regularization},
+        {"resolutions", resolutions}, {"shuffle", shuffle}, {"sigma", sigma}, {"squared", squared}, {"w", w},
+        {"weights", weights}, {"win_length", win_length}, {"window", window}, {"window_size", window_size},
+        {"x1_lengths", x1_lengths}, {"x2_lengths", x2_lengths}, {"zero_mean", zero_mean}};
   }
 };
 

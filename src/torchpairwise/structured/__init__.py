@@ -1,0 +1,1 @@
+"""The mathematics of point clouds, covariances, mixtures, images, audio and sequences."""
