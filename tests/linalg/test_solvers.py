@@ -119,6 +119,12 @@ def test_solve_uses_gmres_for_a_large_unsymmetric_matrix(iterating):
     assert result.iterations > 5
 
 
+def test_one_large_entry_does_not_hide_asymmetry():
+    A, b = normal(30, 30, dtype=torch.float32) / 9 + 2 * torch.eye(30), normal(30, dtype=torch.float32)
+    A[0, 0] = 1e7
+    assert relative_error(linalg.solve(A, b).solution, torch.linalg.solve(A.double(), b.double())) < 1e-5
+
+
 def test_gmres_survives_steps_without_progress():
     shift = torch.eye(8, dtype=torch.float64).roll(1, 0)
     assert_close(linalg.gmres(shift, shift[:, 0]).solution, torch.eye(8, dtype=torch.float64)[0])
@@ -299,6 +305,7 @@ def test_a_traced_step_serves_other_values(method):
         (lambda A, b: linalg.cg(A, b, max_iter=1.5), TypeError, "max_iter"),
         (lambda A, b: linalg.cg(A, b, initial=b[:2]), ValueError, "initial"),
         (lambda A, b: linalg.cg(A, b, preconditioner=torch.eye(2)), ValueError, "preconditioner"),
+        (lambda A, b: linalg.cg(A, b, preconditioner=lambda r: r / b), ValueError, "keep the shape"),
         (lambda A, b: linalg.gmres(A, b, restart=0), ValueError, "restart"),
         (lambda A, b: linalg.lstsq(A, b.requires_grad_()), ValueError, "damp > 0"),
     ],

@@ -231,3 +231,62 @@ def test_no_gradient_is_dropped_silently(call):
         call(A)
     with torch.no_grad():
         assert call(A)[0].isfinite().all()
+
+
+NEED_SYMMETRY = {
+    "exact logdet": lambda A, v: linalg.logdet(A, method="exact"),
+    "slq": lambda A, v: linalg.logdet(A, method="slq", probes=v),
+    "eigh": lambda A, v: linalg.eigh(A, k=1),
+    "lanczos": lambda A, v: linalg.lanczos(A, 3, initial=v)[1:],
+    "love_cache": lambda A, v: linalg.love_cache(A, 3, initial=v),
+    "expm_multiply": linalg.expm_multiply,
+    "inv_sqrt_multiply": linalg.inv_sqrt_multiply,
+    "pivoted_cholesky": lambda A, v: linalg.pivoted_cholesky(A, 4),
+    "box_qp": lambda A, v: tp.optimize.box_qp(A, v, lower=-1, upper=1),
+}
+
+
+@pytest.mark.parametrize("call", NEED_SYMMETRY.values(), ids=NEED_SYMMETRY)
+def test_an_unsymmetric_matrix_is_refused_unless_only_by_rounding(call):
+    A, skew, v = with_eigenvalues(decades(1, 6)), normal(6, 6).triu(1), normal(6)
+    with pytest.raises(ValueError, match="must be symmetric"):
+        call(torch.stack([A, A + skew / 100]), v)
+    assert_close(call(A + 1e-7 * skew, v)[0], call(A, v)[0], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(call for name, call in NEED_SYMMETRY.items() if name != "exact logdet"),
+        linalg.solve,
+        lambda A, v: linalg.lstsq(A, v, damp=1),
+        lambda A, v: linalg.svd(A, k=1),
+        lambda A, v: tp.optimize.sinkhorn(A, epsilon=1),
+        lambda A, v: tp.sinkhorn_barycentric_map(A, A),
+    ],
+)
+def test_forward_mode_and_vmap_are_refused_by_name(call):
+    A, v = with_eigenvalues(decades(1, 6)), normal(6)
+    with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+        torch.func.jacfwd(lambda A: call(A, v)[0])(A)
+    with pytest.raises(NotImplementedError, match="batch axes"):
+        torch.vmap(lambda A: call(A, v)[0])(A[None])
+
+
+def test_a_constant_system_may_be_solved_inside_a_transform():
+    A, v = with_eigenvalues(decades(1, 6)), normal(6)
+    jacobian = torch.func.jacfwd(lambda w: w @ linalg.solve(A, v).solution)(v)
+    assert_close(jacobian, torch.linalg.solve(A, v))
+    assert_close(
+        torch.func.jacfwd(lambda s: linalg.logdet(s * A, method="exact").estimate)(v[0] ** 0).item(), 6.0
+    )
+
+
+def test_a_cache_reaches_the_clusters_that_its_start_does_not():
+    block = dense_rbf(normal(5, 2), normal(5, 2), 0.5)
+    K = torch.block_diag(block, block, block)
+    A, start = K + 0.1 * torch.eye(15), (torch.arange(15) < 5).double()
+    cache = linalg.love_cache(A, 15, initial=start)
+    assert_close(linalg.predictive_variance(cache, K, 1.0), 1 - (K @ A.inverse() @ K).diagonal())
+    with pytest.raises(ValueError, match="one for each query"):
+        linalg.predictive_variance(cache, K, torch.ones(15, 1))

@@ -218,3 +218,21 @@ def test_the_gradient_of_the_map_includes_the_response_of_the_plan(curvature):
     assert_close(
         *(torch.autograd.grad(mapped, inputs, normal(4, 2, seed=2)) for mapped in maps), rtol=0, atol=1e-4
     )
+
+
+def test_float32_plans_maps_and_gradients_are_right_for_costs_far_above_epsilon():
+    x, y = normal(12, 2, dtype=torch.float32), normal(15, 2, seed=1, dtype=torch.float32) + 1000
+    # Moving one cloud changes the cost by terms of one index, and so leaves the plan as it is.
+    a, b = (torch.full((n,), 1 / n, dtype=torch.float64) for n in (12, 15))
+    expected = by_scaling(dense_cost(x, y.double() - 1000), a, b, 0.5)[0]
+    result = sinkhorn(cost(x.requires_grad_(), y), epsilon=0.5)
+    plan = sinkhorn_plan(cost(x, y), result, epsilon=0.5).to_dense()
+    assert_close(plan, expected.float(), rtol=1e-4, atol=1e-7)
+    moves = 12 * expected @ y.double() - x
+    assert_close(tp.sinkhorn_displacement(x, y, regularization=0.5), moves.float(), rtol=0, atol=1e-3)
+    assert_close(torch.autograd.grad(result.objective, x)[0], -moves.float() / 6, rtol=0, atol=2e-4)
+
+
+def test_the_divergence_checks_that_its_costs_go_together():
+    with pytest.raises(ValueError, match=r"C_xx must be \[..., 2, 2\]"):
+        sinkhorn_divergence(torch.ones(2, 3), torch.ones(3, 3), torch.ones(2, 2), epsilon=1)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..linalg.arguments import count, positive
+from ..linalg.arguments import count, positive, refuse_transforms
 from ..optimize.transport import dual_of, masses, sinkhorn
 from ..streaming.inputs import as_tensor
 from .streamed import lazy
@@ -34,7 +34,9 @@ def _transported(
     a, b = a / a.sum(-1, keepdim=True), b / b.sum(-1, keepdim=True)
     dual = dual_of(cost, a, b, positive(epsilon, "regularization"))
     if max_iter is None:
+        refuse_transforms("a barycentric map without max_iter", cost, a, b)
         f, g, *_ = sinkhorn(cost, a, b, epsilon=epsilon, max_iter=MOST_ITERATIONS, differentiable=False)
+        dual = dual.resolving(f, g)
         if torch.is_grad_enabled() and (cost.requires_grad or a.requires_grad or b.requires_grad):
             g = dual.differentiable_columns(f, g)
     else:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ..formula.program import broadcast_batches
 from ..streaming.inputs import as_factor, as_integer, as_tensor, check_device
@@ -86,7 +87,41 @@ def as_square(matrix: Any, name: str = "A") -> LinearMap:
     return square
 
 
+class _Tripwire(torch.autograd.Function):
+    """PyTorch calls `jvp` and `vmap` only if an input has a tangent or a mapped axis, at any level."""
+
+    @staticmethod
+    def forward(solver: str, *_: Tensor) -> Tensor:
+        return torch.zeros(())
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.solver = inputs[0]
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> Any:
+        raise NotImplementedError(
+            f"{ctx.solver} has no forward-mode derivative, but an input has a tangent; detach it, or use "
+            "reverse mode (backward, grad, jacrev) if the solver has a gradient"
+        )
+
+    @staticmethod
+    def vmap(_: Any, dims: Any, solver: str, *tensors: Tensor) -> Any:
+        raise NotImplementedError(
+            f"{solver} cannot run under vmap; give its inputs leading batch axes instead"
+        )
+
+
+def refuse_transforms(solver: str, *inputs: Tensor | LinearMap, differentiable: bool = True) -> None:
+    """Solvers detach their inputs, which would silently turn a tangent into zero. Unless `differentiable`,
+    tangents are the caller's business, and only vmap is refused."""
+    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
+        tensors = [t for given in inputs for t in ([given] if isinstance(given, Tensor) else given.tensors)]
+        _Tripwire.apply(solver, *(t if differentiable else t.detach() for t in tensors))
+
+
 def refuse_gradients(solver: str, *inputs: Tensor | LinearMap) -> None:
+    refuse_transforms(solver, *inputs)
     if torch.is_grad_enabled() and any(given.requires_grad for given in inputs):
         raise ValueError(
             f"{solver} has no gradient, but an input requires one; pass input.detach(), or call it under "

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from ..streaming.linear import LinearMap
-from .cholesky import SEED
 from .conjugate_gradients import CG
 from .dense import Dense
 from .driver import SolveStatus
@@ -18,7 +17,8 @@ from .factorization import direct_strategies
 from .generalized_residual import restarted
 from .minimum_residual import MINRES
 from .preconditioners import kernel_preconditioner
-from .systems import Report, Strategy, solve_square, system_of
+from .symmetry import seems_symmetric
+from .systems import Report, Strategy, solve_square
 
 # A lazy matrix is stored and factorised up to this side, and this many entries in its batch.
 LARGEST_FACTORIZED, MOST_STORED_ENTRIES = 4096, 2**27
@@ -39,27 +39,10 @@ class SolveResult(NamedTuple):
     status: Tensor
 
 
-def random_columns(matrix: LinearMap, columns: int) -> Tensor:
-    """The same float64 normal columns every time, drawn without touching the global generator."""
-    generator = torch.Generator().manual_seed(SEED)
-    values = torch.randn(matrix.shape[-1], columns, generator=generator, dtype=torch.float64, device="cpu")
-    return values.to(matrix.device)
-
-
-def seems_symmetric(matrix: LinearMap, dtype: torch.dtype) -> bool:
-    """By its structure or, failing that, by whether `uᵀAv = vᵀAu` for random vectors."""
-    if matrix.is_symmetric:
-        return True
-    system, probes = system_of(matrix, dtype), random_columns(matrix, 2)
-    images = system.matvec(probes)
-    one, other = system.inner(probes.flip(-1), images).unbind(-1)
-    return not ((one - other).abs() > 64 * torch.finfo(dtype).eps * system.norm(images).sum(-1)).any()
-
-
 def automatic_strategies(
     matrix: LinearMap, dtype: torch.dtype, preconditioner: Any = None, restart: int = 20
 ) -> list[Strategy]:
-    is_symmetric = seems_symmetric(matrix, dtype)
+    is_symmetric = seems_symmetric(matrix, dtype, 64 * torch.finfo(dtype).eps)
     is_small = matrix.shape[-1] <= LARGEST_FACTORIZED and math.prod(matrix.shape) <= MOST_STORED_ENTRIES
     if preconditioner is None and (is_small or isinstance(matrix, Dense)):
         return direct_strategies(matrix, dtype, is_symmetric)

@@ -16,7 +16,7 @@ from .. import backends
 from ..dispatch import is_differentiated, is_plain
 from ..formula.program import broadcast_batches
 from ..streaming.inputs import as_tensor
-from .arguments import beside, working_dtype
+from .arguments import beside, refuse_transforms, working_dtype
 
 # Of the trace of the inverse Gram matrix, with columns scaled to unit length. Up to here the error of the
 # normal equations is below that of QR: κ²ε₆₄ < κε₃₂ for one pass, and (κ²ε₆₄)² < κε₆₄ for two.
@@ -174,13 +174,14 @@ def batched_lstsq(x: Any, y: Any, *, weights: Any = None, ridge: Any = 0.0) -> B
     dtype = working_dtype(promoted)
     tensors = {"x": x.to(dtype), "y": beside(x, y[..., None] if is_vector else y, "y").to(dtype)}
     tensors["ridge"] = beside(x, ridge, "ridge").double()[..., None, None]
-    if (tensors["ridge"] < 0).any():
-        raise ValueError(f"ridge must be at least 0, got {tensors['ridge'].min().item():g}")
     if weights is not None:
         weights = beside(x, weights, "weights")
         if weights.shape[-1:] != (rows,):
             raise ValueError(f"weights must be [..., {rows}], one per sample; got {list(weights.shape)}")
         tensors["weights"] = weights.to(torch.promote_types(dtype, weights.dtype))[..., None]
+    refuse_transforms("batched_lstsq", *tensors.values(), differentiable=False)
+    if (tensors["ridge"] < 0).any():
+        raise ValueError(f"ridge must be at least 0, got {tensors['ridge'].min().item():g}")
 
     batch = broadcast_batches([t.shape[:-2] for t in tensors.values()])
     flat = {n: t.expand(*batch, -1, -1).reshape(math.prod(batch), *t.shape[-2:]) for n, t in tensors.items()}

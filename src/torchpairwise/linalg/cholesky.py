@@ -12,10 +12,9 @@ from ..streaming.lazy import LazyPairwise, as_lazy
 from ..streaming.linear import LinearMap
 from .arguments import as_square, count, nonnegative, refuse_gradients, working_dtype
 from .dense import Dense
+from .symmetry import SEED, require_symmetric
 
 PIVOTS_AT_ONCE = 32
-# Unlike any that a user would pick, so that our draws are independent of their data and probes.
-SEED = 0x7A3D_91C5
 
 
 class PivotedCholeskyResult(NamedTuple):
@@ -64,6 +63,9 @@ def pivoted_cholesky(
         pivots[..., step] = torch.where(active, pivot, -1)[..., 0]
         remaining = remaining - column.square()
         remaining = torch.where(active & (rows == pivot), 0, remaining)
+    # The pivots stand for the whole, a product with which would cost more than the factor.
+    used = pivots.clamp(min=0)
+    require_symmetric("pivoted_cholesky", Dense(matrix.take(used, used).to_dense()))
     is_valid = (remaining >= -(torch.finfo(dtype).eps ** 0.5) * diagonal.abs()).all(-1)
     if check and not is_valid.all():
         raise ValueError("A must be finite and positive semidefinite, but a pivot is negative or NaN")

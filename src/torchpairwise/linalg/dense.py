@@ -43,5 +43,8 @@ class Dense(LinearMap):
         with torch.autocast(self.device.type, enabled=False):
             return sum(values[..., rows, :].mT @ band for rows, band in bands(self.matrix, values.dtype)).mT  # type: ignore[union-attr]
 
+    def diagonal(self) -> Tensor:
+        return self.matrix.diagonal(dim1=-2, dim2=-1)
+
     def to_dense(self) -> Tensor:
         return self.matrix

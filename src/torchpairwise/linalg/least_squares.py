@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..streaming.linear import LinearMap
-from .arguments import as_columns, as_map, nonnegative, stopping_rule
+from .arguments import as_columns, as_map, nonnegative, refuse_transforms, stopping_rule
 from .conjugate_gradients import CG, CGResult, CGStatus
 from .driver import Method, System, no_fault
 from .implicit import with_gradient
@@ -111,6 +111,7 @@ def lsqr(
     """
     matrix, damp, stopping = as_map(A), nonnegative(damp, "damp"), stopping_rule(rtol, atol, max_iter)
     columns, (rows, unknowns) = as_columns(matrix, b, "b"), matrix.shape[-2:]
+    refuse_transforms("lsqr", matrix, columns.values, differentiable=differentiable)
     differentiable = differentiable and torch.is_grad_enabled()
     differentiable = differentiable and (columns.values.requires_grad or matrix.requires_grad)
     if differentiable and damp == 0:

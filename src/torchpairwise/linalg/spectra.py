@@ -15,9 +15,9 @@ from torch import Tensor
 
 from ..streaming.linear import LinearMap
 from .arguments import as_columns, as_map, as_square, count, refuse_gradients, stopping_rule
-from .automatic import random_columns
 from .driver import DEFAULT_RTOL, RUNNING, Stopping, System, first_that_holds
 from .failure import check_status
+from .symmetry import random_columns, require_symmetric
 from .systems import system_of
 
 
@@ -193,6 +193,7 @@ def eigh(
     """
     matrix = as_square(A)
     arguments = _arguments("eigh", matrix, k, subspace_size, initial)
+    require_symmetric("eigh", matrix)
     found = _search(matrix.detach(), _eigenpairs, *arguments, stopping_rule(rtol, atol, max_iter))
     values, status = found.values, found.status
     # A negative value of a matrix that passed as semidefinite is a rounded zero.

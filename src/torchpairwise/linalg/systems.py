@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..streaming.linear import LinearMap
-from .arguments import Columns, as_columns, as_square, stopping_rule
+from .arguments import Columns, as_columns, as_square, refuse_transforms, stopping_rule
 from .driver import Method, Outcome, Product, SolveStatus, Stopping, System, column_inner, iterate, unchanged
 from .failure import ConvergenceError, describe_failure
 from .implicit import Inverse, with_gradient
@@ -46,17 +46,31 @@ def system_of(matrix: LinearMap, dtype: torch.dtype, precondition: Product = unc
     )
 
 
+def _keeping_shape(precondition: Product) -> Product:
+    """A result that merely broadcasts would become more problems."""
+
+    def checked(values: Tensor) -> Tensor:
+        if (result := precondition(values)).shape != values.shape:
+            raise ValueError(
+                f"preconditioner must keep the shape of the columns [..., N, R] that it acts on, but turned "
+                f"{list(values.shape)} into {list(result.shape)}"
+            )
+        return result
+
+    return checked
+
+
 def _precondition(given: Any, matrix: LinearMap, dtype: torch.dtype, transposed: bool) -> Product:
     if given is None:
         return unchanged
     if callable(given):
-        return lambda values: given(values.to(dtype)).detach().double()
+        return _keeping_shape(lambda values: given(values.to(dtype)).detach().double())
     inverse = as_square(given, "preconditioner").detach()
     if inverse.shape[-1] != matrix.shape[-1]:
         raise ValueError(
             f"preconditioner must have A's shape, {list(matrix.shape)}; got {list(inverse.shape)}"
         )
-    return _product(inverse.mT if transposed else inverse, dtype)
+    return _keeping_shape(_product(inverse.mT if transposed else inverse, dtype))
 
 
 class Report(NamedTuple):
@@ -146,6 +160,7 @@ def solve_square(
     """`choose` gives the strategies for the detached matrix and the working dtype."""
     matrix, stopping = as_square(A), stopping_rule(*tolerances)
     columns = as_columns(matrix, b, "b")
+    refuse_transforms(report.name, matrix, columns.values, differentiable=differentiable)
     initial = starting_point(columns, initial, matrix.shape[-1])
     detached, dtype = matrix.detach(), columns.values.dtype
     strategies = choose(detached, dtype)

@@ -10,13 +10,14 @@ from torch import Tensor
 
 from ..dispatch import is_differentiated
 from ..streaming.linear import LinearMap
-from .arguments import as_columns, as_square, count, stopping_rule, working_dtype
+from .arguments import as_columns, as_square, count, refuse_transforms, stopping_rule, working_dtype
 from .automatic import SolveResult, automatic_strategies
 from .dense import Dense
 from .driver import SolveStatus
 from .factorization import stored
 from .implicit import Inverse, hidden_product, product_gradients, with_gradient
 from .preconditioners import LowRankInverse, jacobi, kernel_preconditioner
+from .symmetry import require_symmetric
 from .systems import Report, inverse_of, system_of
 from .tridiagonal import Process, unfinished
 
@@ -96,9 +97,7 @@ def trace(
         blocks = (columns if differentiable else columns.detach()).split(block_size, -1)
         return TraceResult(*_summary(torch.cat([(z * (matrix @ z)).sum(-2) for z in blocks], -1)))
     dtype = working_dtype(matrix.dtype)
-    if isinstance(matrix, Dense):
-        diagonal = matrix.matrix.diagonal(dim1=-2, dim2=-1)
-    elif matrix.entrywise:
+    if isinstance(matrix, Dense) or matrix.entrywise:
         diagonal = matrix.diagonal()
     else:
         places = torch.arange(size, device=matrix.device)
@@ -168,7 +167,10 @@ def logdet(
         raise ValueError(f"gradient must be None or 'solve', got {gradient!r}")
     random = {"num_probes": num_probes, "probes": probes, "seed": seed, "max_iter": max_iter}
     if _is_exact(method, "slq", **random, preconditioner=preconditioner):
-        factor, failed = torch.linalg.cholesky_ex(stored(matrix, working_dtype(matrix.dtype)))
+        refuse_transforms("logdet", matrix, differentiable=False)
+        dense = stored(matrix, working_dtype(matrix.dtype))
+        require_symmetric("logdet", matrix if matrix.is_symmetric else Dense(dense))
+        factor, failed = torch.linalg.cholesky_ex(dense)
         value = torch.where(failed == 0, 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1), math.nan)
         result = LogdetResult(*_exactly(value), torch.zeros_like(failed, dtype=torch.int64))
         if check and not value.isfinite().all():
@@ -183,6 +185,8 @@ def logdet(
     stopping = stopping_rule(
         solve_rtol, solve_atol or 0.0, 1000 if solve_max_iter is None else solve_max_iter
     )
+    refuse_transforms("logdet", matrix)
+    require_symmetric("logdet", matrix)
     columns, detached = _probes(matrix, num_probes, probes, seed).detach(), matrix.detach()
     chosen = preconditioner
     if chosen is None and probes is None:

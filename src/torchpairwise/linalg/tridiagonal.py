@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from .arguments import as_columns, as_map, as_square, beside, count, real, refuse_gradients
+from ..streaming.linear import LinearMap
+from .arguments import Columns, as_columns, as_map, as_square, beside, count, real, refuse_gradients
 from .driver import DEFAULT_RTOL, Product, first_that_holds
 from .failure import ConvergenceError, advice
+from .symmetry import random_columns, require_symmetric
 from .systems import system_of
 
 # Without a budget from the user, the steps double from the first of these until they suffice.
@@ -49,7 +51,8 @@ class Process:
     """The Lanczos process for each column of float64 `start [..., N, R]`, which can be carried further.
 
     Here the columns are a batch axis: `basis` is `[..., R, steps, N]`, `alpha` and `beta` `[..., R, steps]`.
-    All three are zero after a column has exhausted its subspace.
+    All three are zero after a column has exhausted its subspace, unless `extend` has `spares [N, steps]`.
+    It then goes on from the part of a spare that is outside that subspace.
     """
 
     def __init__(self, matvec: Product, start: Tensor, eps: float, reorthogonalize: bool = True) -> None:
@@ -60,7 +63,11 @@ class Process:
         self.alpha, self.beta = (start.new_zeros(*self.length.shape, 0) for _ in range(2))
         self.iterations = torch.zeros_like(self.length, dtype=torch.int64)
 
-    def extend(self, steps: int) -> Process:
+    def _outside(self, vector: Tensor, first: int, last: int) -> Tensor:
+        earlier = self.basis[..., first : last + 1, :]
+        return vector - (vector[..., None, :] @ earlier.mT @ earlier)[..., 0, :]
+
+    def extend(self, steps: int, spares: Tensor | None = None) -> Process:
         done, pad = self.alpha.shape[-1], torch.nn.functional.pad
         self.basis = pad(self.basis, (0, 0, 0, steps - done))
         self.alpha, self.beta = pad(self.alpha, (0, steps - done)), pad(self.beta, (0, steps - done))
@@ -72,12 +79,16 @@ class Process:
             self.alpha[..., step] = (image * self.vector).sum(-1)
             # The second pass removes what cancellation left in the first.
             for first in (max(step - 1, 0), 0 if self.reorthogonalize else max(step - 1, 0)):
-                earlier = self.basis[..., first : step + 1, :]
-                image = image - (image[..., None, :] @ earlier.mT @ earlier)[..., 0, :]
+                image = self._outside(image, first, step)
             beta = torch.linalg.vector_norm(image, dim=-1)
             is_noise = beta <= max(4 * self.eps, 1e-13) * self.alpha.abs().maximum(self.beta).amax(-1)
             self.beta[..., step] = torch.where(is_noise | (step + 1 == image.shape[-1]), 0, beta)
             self.vector = torch.where(self.beta[..., step, None] > 0, image / beta[..., None], 0)
+            if spares is not None and (is_spent := is_alive & is_noise).any():
+                spare = self._outside(self._outside(spares[:, step], 0, step), 0, step)
+                self.vector = torch.where(
+                    is_spent[..., None], spare / spare.norm(dim=-1, keepdim=True), self.vector
+                )
         return self
 
     def matrix(self, steps: int) -> Tensor:
@@ -122,13 +133,25 @@ def lanczos(
     subspace was exhausted after `iterations` steps, and the rest of the results is zero.
     """
     matrix = as_square(A)
-    start = as_columns(matrix, initial, "initial")
-    refuse_gradients("lanczos", matrix, start.values)
-    k, dtype = count(k, "k", 1, matrix.shape[-1]), start.values.dtype
+    k, start = count(k, "k", 1, matrix.shape[-1]), as_columns(matrix, initial, "initial")
+    return _tridiagonalize("lanczos", matrix, k, start, check, reorthogonalize=reorthogonalize)
+
+
+def _tridiagonalize(
+    solver: str,
+    matrix: LinearMap,
+    k: int,
+    start: Columns,
+    check: bool,
+    reorthogonalize: bool = True,
+    spares: Tensor | None = None,
+) -> LanczosResult:
+    refuse_gradients(solver, matrix, start.values)
+    require_symmetric(solver, matrix)
+    dtype = start.values.dtype
     matvec = system_of(matrix.detach(), dtype).matvec
-    process = Process(matvec, start.values.detach().double(), torch.finfo(dtype).eps, reorthogonalize).extend(
-        k
-    )
+    process = Process(matvec, start.values.detach().double(), torch.finfo(dtype).eps, reorthogonalize)
+    process.extend(k, spares)
     status = first_that_holds(
         ((process.length == 0) | ~process.length.isfinite(), LanczosStatus.INVALID_INITIAL),
         (~(process.alpha + process.beta).isfinite().all(-1), LanczosStatus.NONFINITE),
@@ -139,7 +162,7 @@ def lanczos(
     result = LanczosResult(*(part.squeeze(status.ndim - 1) if start.is_vector else part for part in parts))
     if check and (status > LanczosStatus.BREAKDOWN).any():
         name = LanczosStatus(int(status.max())).name
-        raise ConvergenceError(f"lanczos failed: {name}. {advice(name)}", result)
+        raise ConvergenceError(f"{solver} failed: {name}. {advice(name)}", result)
     return result
 
 
@@ -149,6 +172,7 @@ def _multiply(
     matrix = as_square(A)
     columns = as_columns(matrix, values, "values")
     refuse_gradients(name, matrix, columns.values)
+    require_symmetric(name, matrix)
     max_iter, dtype = None if max_iter is None else count(max_iter, "max_iter", 1), columns.values.dtype
     matvec, blocks = system_of(matrix.detach(), dtype).matvec, []
     for block in columns.values.detach().double().split(count(block_size, "block_size", 1), -1):
@@ -207,11 +231,12 @@ def love_cache(A: Any, rank: int, *, initial: Any, check: bool = True) -> LOVECa
     """
     matrix = as_square(A)
     start = as_columns(matrix, initial, "initial").values
-    refuse_gradients("love_cache", matrix, start)
     if start.shape[-1] != 1:
         raise ValueError(f"initial must be [N] or [..., N, 1], got shape {list(start.shape)}")
-    basis, alpha, beta, steps, _ = lanczos(
-        matrix, count(rank, "rank", 1, matrix.shape[-1]), initial=start, check=check
+    rank = count(rank, "rank", 1, matrix.shape[-1])
+    # Separate clusters, or targets with a symmetry, leave directions that no number of steps would reach.
+    basis, alpha, beta, steps, _ = _tridiagonalize(
+        "love_cache", matrix, rank, Columns(start, False), check, spares=random_columns(matrix, rank)
     )
     is_unused = torch.arange(rank, device=matrix.device) >= steps[..., None]
     factor, failed = torch.linalg.cholesky_ex((alpha.double() + is_unused).diag_embed() + beta.diag_embed(-1))
@@ -233,5 +258,11 @@ def predictive_variance(cache: LOVECache, cross: Any, prior_variance: Any) -> Te
     if matrix.shape[-1] != cache.root.shape[-2]:
         raise ValueError(f"cross must be [..., Q, {cache.root.shape[-2]}], got shape {list(matrix.shape)}")
     explained = (matrix @ cache.root).square().sum(-1)
-    variance: Tensor = beside(matrix, prior_variance, "prior_variance") - explained
+    prior = beside(matrix, prior_variance, "prior_variance")
+    if prior.ndim > explained.ndim or prior.shape[-1:] not in ((), (1,), explained.shape[-1:]):
+        raise ValueError(
+            f"prior_variance must be a number or one for each query, {list(explained.shape)}; got shape "
+            f"{list(prior.shape)}"
+        )
+    variance: Tensor = prior - explained
     return variance.clamp(min=0)

@@ -17,6 +17,7 @@ from ..linalg.arguments import Columns, as_columns, as_square, beside, refuse_gr
 from ..linalg.driver import DEFAULT_RTOL, HIGHEST_FLOOR, LEAST_PROGRESS, RUNNING, System, first_that_holds
 from ..linalg.driver import column_inner as inner
 from ..linalg.failure import check_status
+from ..linalg.symmetry import require_symmetric
 from ..linalg.systems import starting_point, system_of
 
 # A step may reach the highest of this many earlier objectives.
@@ -179,6 +180,7 @@ def box_qp(
     matrix, stopping = as_square(Q, "Q"), stopping_rule(rtol, atol, max_iter)
     columns = as_columns(matrix, q, "q")
     refuse_gradients("box_qp", matrix, columns.values)
+    require_symmetric("box_qp", matrix, "Q")
     region, dtype = _region(columns, lower, upper, equality), columns.values.dtype
     linear, eps = columns.values.detach().double(), torch.finfo(dtype).eps
     system, exact = (system_of(matrix.detach(), precision) for precision in (dtype, torch.float64))

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from ..dispatch import is_differentiated
 from ..formula.program import broadcast_batches
-from ..linalg.arguments import count, nonnegative, positive, working_dtype
+from ..linalg.arguments import count, nonnegative, positive, refuse_transforms, working_dtype
 from ..linalg.failure import check_status
 from ..streaming.inputs import as_vector
 from ..streaming.lazy import LazyPairwise, as_lazy
 from .transport_ascent import SinkhornStatus, ascend
-from .transport_dual import Dual
+from .transport_dual import MOST_ROUNDING, Dual
 from .transport_start import approach
 
 # How well the totals of a balanced problem must agree.
@@ -111,6 +111,7 @@ def sinkhorn(
     The potentials `f` and `g` are detached float64. The `objective` has first and second derivatives.
     """
     dual = dual_of(C, a, b, epsilon, reach)
+    refuse_transforms("sinkhorn", dual.cost, dual.a, dual.b, differentiable=differentiable)
     dual = _balanced(dual) if dual.reach == math.inf else dual
     rtol, atol = nonnegative(rtol, "rtol"), nonnegative(atol, "atol")
     max_iter, check_every = count(max_iter, "max_iter", 1), count(check_every, "check_every", 1)
@@ -130,7 +131,7 @@ def sinkhorn(
     if differentiable and (
         is_differentiated([dual.a, dual.b]) or (torch.is_grad_enabled() and dual.cost.requires_grad)
     ):
-        objective = objective + dual.differentiable_zero(f, g)
+        objective = objective + dual.resolving(f, g, max(rtol, MOST_ROUNDING)).differentiable_zero(f, g)
     result = SinkhornResult(
         f, g, objective.to(dual.dtype), (spent + steps)[..., 0], status == 0, status, point.error[..., 0]
     )
@@ -147,9 +148,12 @@ def sinkhorn_plan(
 
     Its gradient is that of this formula, in which the potentials are constants.
     """
+    if not isinstance(result, SinkhornResult):
+        raise TypeError(f"result must be what sinkhorn returned, got {type(result).__name__}")
     dual = dual_of(C, a, b, epsilon)
     f = as_vector(result.f, dual.a.shape[-1], dual.a.device, "result.f")
-    return dual.plan(f, as_vector(result.g, dual.b.shape[-1], dual.b.device, "result.g"))
+    g = as_vector(result.g, dual.b.shape[-1], dual.b.device, "result.g")
+    return LazyPairwise(dual.resolving(f, g).plan(f, g).expression.with_dtype(dual.dtype))
 
 
 def sinkhorn_divergence(
@@ -159,6 +163,9 @@ def sinkhorn_divergence(
 
     `initial` applies to the first.
     """
+    for name, within_side, size in zip(("C_xx", "C_yy"), (C_xx, C_yy), as_lazy(C_xy).shape[-2:], strict=True):
+        if (shape := as_lazy(within_side).shape)[-2:] != (size, size):
+            raise ValueError(f"{name} must be [..., {size}, {size}] to go with C_xy, got {list(shape)}")
     across = sinkhorn(C_xy, a, b, epsilon=epsilon, **options).objective
     options.pop("initial", None)
     within = [sinkhorn(C, w, w, epsilon=epsilon, **options).objective for C, w in ((C_xx, a), (C_yy, b))]

@@ -58,9 +58,8 @@ def evaluate(dual: Dual, f: Tensor, is_symmetric: bool) -> Point:
     exponents = -f / dual.reach - step / (dual.damping * dual.epsilon)
     sums = torch.where(dual.a == 0, 0, dual.a * exponents.exp())
     gradient, mass = targets - sums, targets.sum(-1, keepdim=True)
-    size = mass + (_dot(targets, f.abs()) + _dot(dual.mT.row_targets(g), g.abs())) / dual.epsilon
     value = dual.value(f, g, sums.sum(-1))[..., None]
-    error, noise = gradient.abs().sum(-1, keepdim=True), 4 * torch.finfo(dual.dtype).eps * size
+    error, noise = gradient.abs().sum(-1, keepdim=True), dual.rounding(f, g)
     # Nothing depends on the potential of a row without mass, so it can be the best one at once.
     f, step = torch.where(dual.a == 0, f + step, f), torch.where(dual.a == 0, 0, step)
     g, step = (f, step / 2) if is_symmetric else (g, step)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..linalg import cg
+from ..linalg.arguments import working_dtype
 from ..linalg.dense import Dense
 from ..linalg.implicit import FirstOrder
 from ..streaming.lazy import LazyPairwise
@@ -18,6 +19,8 @@ from ..streaming.structured import eye_like
 LARGEST_FACTORIZED, MOST_STORED_ENTRIES = 1024, 2**24
 # Added to a curvature whose eigenvalues lie in [0, 1].
 LEAST_DAMPING = 1e-11
+# The share of the mass that rounding may misplace in a plan before it is evaluated in float64.
+MOST_ROUNDING = 1e-4
 
 
 def log_of(weights: Tensor) -> Tensor:
@@ -53,6 +56,17 @@ class Dual(NamedTuple):
 
     def detach(self) -> Dual:
         return self._replace(cost=self.cost.detach(), a=self.a.detach(), b=self.b.detach())
+
+    def rounding(self, f: Tensor, g: Tensor) -> Tensor:
+        """A bound `[..., 1]` on the mass that a pass misplaces, whose exponents cancel to the size of 1."""
+        rows, columns = self.row_targets(f), self.mT.row_targets(g)
+        size = (rows * f.abs()).sum(-1, keepdim=True) + (columns * g.abs()).sum(-1, keepdim=True)
+        return 4 * torch.finfo(self.dtype).eps * (rows.sum(-1, keepdim=True) + size / self.epsilon)
+
+    def resolving(self, f: Tensor, g: Tensor, share: float = MOST_ROUNDING) -> Dual:
+        """With a precision in which the plan of these potentials misplaces at most a `share` of its mass."""
+        suffices = self.rounding(f, g) <= share * self.row_targets(f).sum(-1, keepdim=True)
+        return self if suffices.all() else self._replace(dtype=torch.float64)
 
     def logits(self, g: Tensor) -> LazyPairwise:
         """`log bⱼ + (gⱼ - Cᵢⱼ)/ε`."""
@@ -98,7 +112,7 @@ class Dual(NamedTuple):
         half = plan.weight_rows(self.damping * rows).weight_columns(columns)
         square = half.mT @ half
         curvature = (1 + LEAST_DAMPING) * eye_like(square) + Dense(flat.mT) @ Dense(flat) - square
-        rtol = torch.finfo(self.dtype).eps ** 0.5 / 10
+        rtol = torch.finfo(working_dtype(self.cost.dtype)).eps ** 0.5 / 10
         return cg(curvature, scaled, rtol=rtol, max_iter=10_000).solution[..., 0] * columns
 
     def column_response(self, f: Tensor, g: Tensor, moved: Tensor) -> Tensor:
