@@ -114,3 +114,9 @@ def test_command(capsys):
     assert "@plan_run" in capsys.readouterr().out
     assert cli.main(["explain", "rbf", "--device", "abacus"]) == 1
     assert "device must name" in capsys.readouterr().err
+
+
+def test_the_gpu_back_end_shows_triton_code():
+    pytest.importorskip("triton")
+    with tp.backend("native:triton"):
+        assert "tl.store(" in tp.explain("manhattan", code=True)

@@ -116,7 +116,8 @@ def _expression(expression: Expression, device: torch.device, code: bool) -> lis
         for place, x in enumerate(expression.operands)
     ]
     lines = field("formula", *formula(program, expression.numbers)) + field("tensors", *operands)
-    name, why = ("reference", "it was asked for") if chosen == "reference" else backends.for_device(device)
+    forced = {"reference": "reference", backends.TRITON: "gpu"}
+    name, why = (forced[chosen], "it was asked for") if chosen in forced else backends.for_device(device)
     lines += field("back end", f"{name}, since {why}")
     if name == "reference":
         return lines + field("runs in", location(backends.reference.run))
