@@ -15,6 +15,7 @@ nav:
       - gpu.md
   - Other ways in:
       - command-line.md
+      - cpp.md
       - scikit-learn.md
       - distributed.md
       - migration.md

@@ -21,6 +21,7 @@ COMMANDS = (
     "list",
     "explain",
     "sdk",
+    "bazel",
 )
 # What users can put right, and so read as one line. Anything else is our fault, and keeps its traceback.
 USER_ERRORS = (ValueError, TypeError, OSError, MemoryError)
