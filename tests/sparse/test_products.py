@@ -136,6 +136,34 @@ def test_second_derivatives_and_forward_mode():
     assert torch.autograd.gradgradcheck(squared, inputs[:1], fast_mode=True)
 
 
+def test_jacobians_through_torch_func():
+    a, b = scattered(4, 5), scattered(5, 6, share=1)
+    batch = tp.sparse.stack(a.to_sparse())
+    for jacobian in (torch.func.jacrev, torch.func.jacfwd):
+        assert_close(jacobian(lambda b: tp.sparse.bmm(batch, b))(b), jacobian(lambda b: a @ b)(b))
+
+
+def test_a_batch_first_used_for_inference_can_still_train():
+    batch, dense = tp.sparse.stack(torch.eye(3).to_sparse()), torch.ones(1, 3)
+    with torch.inference_mode():
+        tp.sparse.bmm(dense, batch)
+    values = torch.ones(3, requires_grad=True)
+    tp.sparse.bmm(dense, batch.with_values(values)).sum().backward()
+    assert values.grad.tolist() == [1, 1, 1]
+
+
+def test_compiled_functions_step_around_sparse_calls():
+    a, b = scattered(6, 6), scattered(6, 6, share=1)
+    batch = tp.sparse.stack(a.to_sparse())
+    compiled = torch.compile(lambda b: tp.knn(tp.sparse.bmm(batch, 2 * b), batch).distances, backend="eager")
+    assert_close(compiled(b), torch.cdist(2 * a @ b, a).amin(1, keepdim=True))
+
+
+def test_unsigned_counts_with_repeats():
+    counts = scipy.sparse.coo_matrix((np.array([40000, 40000, 7], np.uint16), ([0, 0, 1], [1, 1, 0])))
+    assert tp.sparse.bmm(counts, torch.ones(2, 1)).tolist() == [[80000], [7]]
+
+
 @pytest.mark.parametrize("sparse_input", [False, True])
 @pytest.mark.parametrize("sparse_b", [False, True])
 def test_baddbmm(sparse_input, sparse_b):

@@ -293,6 +293,25 @@ def test_modes_and_batches(backend):
     )
 
 
+def test_batched_searches_match_each_item():
+    x, y = scattered(3, 20, 90, share=0.03), scattered(3, 70, 90, share=0.03)
+    x[1] += 5
+    for other in (y, y[0]):
+        sides = x.to_sparse(), other.to_sparse()
+        entries = tp.euclidean_distances(*sides)
+        assert_agree(entries, densely(x, other, "euclidean"))
+        assert tp.knn(*sides, 4).indices.equal(entries.argsort(stable=True)[..., :4])
+        graph = tp.radius_graph(*sides, radius=0.9)
+        assert graph.to_dense().equal(torch.block_diag(*entries.where(entries <= 0.9, 0)))
+
+
+def test_long_flat_rows_keep_float64_accuracy():
+    count = 400_000
+    x = torch.tensor([[0.1], [0.17]], dtype=torch.float64).expand(2, count).to_sparse()
+    found = tp.linear_kernel(x)[0, 1], tp.sqeuclidean_distances(x)[0, 1]
+    assert found == pytest.approx((0.1 * 0.17 * count, (0.17 - 0.1) ** 2 * count), rel=1e-12)
+
+
 @pytest.mark.parametrize("shapes", [(0, 3), (3, 0), (3, 3)], ids=str)
 def test_no_rows_or_no_entries(shapes, backend):
     x, y = (torch.zeros(count, 5).to_sparse() for count in shapes)
@@ -300,7 +319,7 @@ def test_no_rows_or_no_entries(shapes, backend):
     assert tp.radius_count(x, y, radius=1).tolist() == [shapes[1]] * shapes[0]
 
 
-@pytest.mark.parametrize("metric", [*sorted(WITHOUT_SPARSE_FORM), "dtw", lambda x, y: x.sort().values @ y])
+@pytest.mark.parametrize("metric", [*sorted(WITHOUT_SPARSE_FORM), lambda x, y: x.sort().values @ y])
 def test_other_metrics_list_those_that_work(metric):
     with pytest.raises(ValueError, match=r"takes no sparse rows.* cosine, .* jaccard, .* manhattan"):
         tp.compare(torch.sparse_coo_tensor([[0], [0]], [1.0], (2, 10**6)), None, metric)

@@ -13,6 +13,7 @@ from ..catalog import ENTRIES
 from ..catalog.entry import Entry, Metric
 from ..sparse.batch import SparseBatch
 from ..sparse.decomposition import UnsuitedError, decomposed
+from ..sparse.eager import eager
 from ..sparse.formats import as_batch, from_dense, is_sparse
 from ..sparse.rows import sparse_tiles
 from ..streaming.expression import Expression
@@ -32,7 +33,9 @@ def suits_sparse_rows(entry: Entry) -> bool:
     if not isinstance(entry, Metric) or entry.features is not None:
         return False
     try:
-        decomposed(bind_formula(entry, torch.empty(0, 8, device="cpu"), None, arguments(entry, {})).text)
+        decomposed(
+            bind_formula(entry, torch.empty(0, 8, device="cpu"), None, arguments(entry, {})).text, False
+        )
     except UnsuitedError:
         return False
     return True
@@ -66,6 +69,7 @@ def _as_ranks(sides: list[SparseBatch]) -> list[SparseBatch]:
     ]
 
 
+@eager
 def bind_sparse(
     x1: Any, x2: Any, metric: Any, options: Mapping[str, Any], bind_dense: Callable[..., Expression]
 ) -> Expression:

@@ -10,6 +10,7 @@ from torch import Tensor
 from .. import backends
 from ..catalog.entry import Entry
 from ..neighbors.search import Neighbors, Pairs, Search
+from ..sparse.formats import is_sparse
 from ..streaming import ragged, spellings, terms
 from ..streaming.expression import Expression
 from ..streaming.inputs import as_integer, as_tensor, check_chunk_size
@@ -47,6 +48,8 @@ def lazy(
         x2 = x2_lengths = None
     x1, x2, present = _converted(x1, "x1"), _converted(x2, "x2"), None
     if x1_lengths is not None or x2_lengths is not None:
+        if is_sparse(x1) or is_sparse(x2):
+            raise TypeError("sparse rows take no lengths; leave the padding out with a mask")
         resolved = binding.resolve(metric)
         names = [parameter.name for parameter in resolved.parameters] if isinstance(resolved, Entry) else []
         if "x1_lengths" in names:
@@ -80,6 +83,8 @@ def _points(bound: Expression, x1: Any, x2: Any) -> tuple[Tensor, Tensor] | None
     """The samples, if they are vectors of one space."""
     x2 = x1 if x2 is None else x2
     if not (isinstance(x1, Tensor) and isinstance(x2, Tensor)) or min(x1.ndim, x2.ndim) < 2:
+        return None
+    if is_sparse(x1) or is_sparse(x2):
         return None
     fits = max(x1.ndim, x2.ndim) <= len(bound.shape) and x1.shape[-1] == x2.shape[-1]
     return (x1, x2) if fits and (x1.shape[-2], x2.shape[-2]) == bound.shape[-2:] else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import torch
@@ -54,6 +55,13 @@ def consumer_of(text: str) -> Consumer | None:
     return Consumer(program.reduction, roots[0], constant(1) if stores else roots[1])
 
 
+def _extremes(values: Tensor, panel: int) -> tuple[Tensor, Tensor]:
+    """The least and the greatest `[panels, 2]`: of each panel, and of that panel with all that follow."""
+    least, greatest = values.view(-1, panel).aminmax(dim=1)
+    onward = least.flip(0).cummin(0).values.flip(0), greatest.flip(0).cummax(0).values.flip(0)
+    return torch.stack([least, onward[0]], 1), torch.stack([greatest, onward[1]], 1)
+
+
 class Columns:
     """Some of the second side's rows, by feature. For a search, like ones share a panel."""
 
@@ -77,7 +85,7 @@ class Columns:
             "panel": panel,
             "panels": len(self.order) // panel,
             "order": self.order,
-            "least order": self.order.view(-1, panel).amin(1),
+            "least order": _extremes(self.order, panel)[0],
             f"samples {COLUMN}": samples[self.order],
             "posting starts": starts,
             "postings": postings,
@@ -86,7 +94,7 @@ class Columns:
         }
         for leaf, values in numbers.items():
             self.arguments[leaf.attribute] = placed = values[self.order]
-            ends = zip(sweep.panel_ends(leaf), placed.view(-1, panel).aminmax(dim=1), strict=True)
+            ends = zip(sweep.panel_ends(leaf), _extremes(placed, panel), strict=True)
             self.arguments |= {end.attribute: extremes for end, extremes in ends}
         # The terms that a row like these columns would meet, judged by some of the entries.
         some = pattern.columns[:: len(pattern.columns) // 1024 + 1]
@@ -100,10 +108,10 @@ def swept(
     dtype: torch.dtype,
     consumer: Consumer = STORE,
     k: int = 0,
-    operands: Sequence[tuple[Any, int]] = (),
+    operands: Mapping[int, tuple[Tensor, int]] = MappingProxyType({}),
     numbers: Sequence[float] = (),
 ) -> list[Tensor]:
-    """The results of a consumer's program, which has these `operands`, each with its axes, and `numbers`."""
+    """The results of a consumer's program, given its other operands by place, each with its axes."""
     reduction, places = consumer.reduction, len(columns.order)
     work = 4 * len(rows) * (columns.reach + places + 64)
     workers = workers_for(len(rows), work)
@@ -128,11 +136,11 @@ def swept(
         "lists": indices.new_empty(workers * (places + columns.arguments["panel"] + sweep.PANEL_STEP)),
         "heaps": indices.new_empty(workers * (k + 8) * (reduction == "smallest")),
     }
-    for place, (operand, axes) in enumerate(operands):
-        if axes != PAIR:
-            arguments[f"outer {place}"] = (operand[columns.order] if axes == COLUMN else operand).to(dtype)
+    for place, (operand, axes) in operands.items():
+        arguments[f"outer {place}"] = (operand[columns.order] if axes == COLUMN else operand).to(dtype)
     if reduction == "collect":
-        arguments["slots"] = slots = operands[-1][0]
+        slots = operands[max(operands)][0]
+        arguments["slots"] = slots = slots - slots[0]
     sweep.sweep_kernel(run.formula, *consumer, ELEMENTS[dtype]).run(len(rows), work, arguments, workers)
     if reduction == "collect":
         owners = torch.repeat_interleave(slots.diff(append=slots.new_tensor([k])), output_size=k)

@@ -15,7 +15,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 
-from ..backends.cpu.merged import SIDES, STORED, VALUE, SparseFormula, named
+from ..backends.cpu.merged import LONGEST_SUM, SIDES, STORED, VALUE, SparseFormula, named
 from ..formula.graph import (
     COLUMN,
     FOLDS,
@@ -38,7 +38,7 @@ from ..formula.graph import (
 from ..formula.program import parse
 
 # A float64 sum is trusted while it keeps this share of the parts that it is the difference of.
-SAFE_SHARE = 1 / 64
+SAFE_SHARE = 1 / 16
 
 FEATURES = named("features")
 _ZERO = constant(0)
@@ -228,10 +228,17 @@ def _with_names(text: str) -> Node:
 
 
 @functools.lru_cache(maxsize=256)
-def decomposed(text: str) -> SparseFormula:
-    """The parameters of the program are named "operand n" and "number n"."""
+def decomposed(text: str, limits_length: bool) -> SparseFormula:
+    """The parameters of the program are named "operand n" and "number n".
+
+    With `limits_length`, the fast form is not trusted for two rows that may share too many features.
+    """
     entry = _with_names(text)
     fast, shared, limits = _fast_form(entry)
+    if limits_length:
+        limits.append(
+            (apply("minimum", *(fold("sum", STORED[axis], 0) for axis in SIDES)), constant(LONGEST_SUM))
+        )
     roots = [
         *rewrite([entry], _over_stored),
         fast,

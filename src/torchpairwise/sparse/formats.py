@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..streaming.inputs import as_tensor
 from .batch import SparseBatch
+from .eager import eager
 from .pattern import Pattern, starts_of, summed
 
 
@@ -20,6 +21,7 @@ def is_sparse(value: Any) -> bool:
     return isinstance(value, SparseBatch) or hasattr(value, "tocoo")
 
 
+@eager
 def stack(matrices: Any) -> SparseBatch:
     """Check and lay out sparse matrices once, for use in many products.
 
@@ -90,6 +92,16 @@ def _from_scipy(matrix: Any, name: str) -> SparseBatch:
     return _from_compressed(starts, columns, values, matrix.shape[::-1], name).mT
 
 
+def _as_values(values: Tensor, name: str) -> Tensor:
+    """PyTorch can hardly compute with its wider unsigned integers."""
+    values = as_tensor(values, name)
+    if values.dtype in (torch.uint16, torch.uint32, torch.uint64):
+        return values.to(
+            torch.int64 if not values.numel() or values.double().max() < 2**63 else torch.float64
+        )
+    return values
+
+
 def _check_coordinates(coordinates: Sequence[Tensor], shape: Sequence[int], name: str) -> None:
     """The coordinates are those of the last axes."""
     for axis, indices in enumerate(coordinates, len(shape) - len(coordinates)):
@@ -111,7 +123,7 @@ def _from_coordinates(coordinates: Sequence[Tensor], values: Tensor, shape: Any,
         for length, indices in zip(batch[1:], places[1:], strict=True):
             items = indices.add(items, alpha=length)
         rows, columns = rows.add(items, alpha=height), columns.add(items, alpha=width)
-    count, values = math.prod(batch), as_tensor(values, name)
+    count, values = math.prod(batch), _as_values(values, name)
     columns = columns if batch else columns.clone()
     return SparseBatch(*summed(rows, columns, values, count * height, count * width), shape)
 
@@ -127,7 +139,7 @@ def _from_compressed(starts: Tensor, columns: Tensor, values: Tensor, shape: Any
             f"{height} steps; build it again"
         )
     _check_coordinates([columns], shape, name)
-    count, values = math.prod(batch), as_tensor(values, name).flatten()
+    count, values = math.prod(batch), _as_values(values, name).flatten()
     columns = columns.to(torch.int64, copy=True)
     if batch:
         columns += torch.arange(count, device=columns.device).view(*batch, 1) * width

@@ -41,6 +41,7 @@ class SparseMetric:
     numbers: Sequence[float]
     features: int
     kept: Tensor | None
+    limits_length: bool
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -62,7 +63,7 @@ class Pass:
     """The tensors of a metric as they are now, under the names that its formula gives them."""
 
     def __init__(self, metric: SparseMetric, backend: str) -> None:
-        self.formula: SparseFormula = decomposed(metric.text)
+        self.formula: SparseFormula = decomposed(metric.text, metric.limits_length)
         self.patterns, self.backend, self.device = metric.patterns, backend, metric.values[ROW].device
         # Apple's GPUs have no float64.
         self.wide = torch.float32 if self.device.type == "mps" else torch.float64

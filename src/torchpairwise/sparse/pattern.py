@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ from torch import Tensor
 
 from .. import backends
 from ..backends.cpu import csr
+from .eager import kept
 
 
 def is_compiled(tensor: Tensor, backend: str | None = None) -> bool:
@@ -49,11 +49,11 @@ class Pattern:
     def height(self) -> int:
         return len(self.starts) - 1
 
-    @functools.cached_property
+    @kept
     def lengths(self) -> Tensor:
         return self.starts.diff()
 
-    @functools.cached_property
+    @kept
     def rows(self) -> Tensor:
         """The row of each entry."""
         return torch.repeat_interleave(self.lengths, output_size=len(self.columns))
@@ -76,7 +76,7 @@ class Pattern:
         columns, order = self.columns[entries].sort(stable=True)
         return Pattern.of_sorted(columns, places[order], self.width, len(rows)), entries[order]
 
-    @functools.cached_property
+    @kept
     def transposed(self) -> tuple[Pattern, Tensor]:
         return self.by_column()
 

@@ -47,6 +47,16 @@ class _Bilinear(torch.autograd.Function):
         ctx.save_for_forward(*factors)
 
     @classmethod
+    def vmap(
+        cls, info: Any, dims: Any, pattern: Pattern, backend: str, *factors: Tensor
+    ) -> tuple[Tensor, int]:
+        items = [
+            [x] * info.batch_size if dim is None else x.unbind(dim)
+            for x, dim in zip(factors, dims[2:], strict=True)
+        ]
+        return torch.stack([cls.apply(pattern, backend, *item) for item in zip(*items, strict=True)]), 0
+
+    @classmethod
     def jvp(cls, ctx: Any, _: None, __: None, by_a: Tensor, by_b: Tensor) -> Tensor:
         (a, b), call = ctx.saved_tensors, functools.partial(cls.apply, ctx.pattern, ctx.backend)
         return call(by_a, b) + call(a, by_b)

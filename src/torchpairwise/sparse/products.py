@@ -13,6 +13,7 @@ from torch import Tensor
 from ..formula.program import broadcast_batches
 from ..streaming.inputs import as_tensor
 from .batch import SparseBatch
+from .eager import eager
 from .formats import as_batch, is_sparse
 from .pattern import Pattern, summed
 from .primitives import Product, Sampled, SparseProduct
@@ -99,6 +100,7 @@ def _product(a: Matrices, b: Matrices, arithmetic: torch.dtype) -> Matrices:
     raise TypeError("a or b must be sparse, but both are dense; use torch.matmul")
 
 
+@eager
 def bmm(a: Any, b: Any) -> Any:
     """The products of `a [..., N, K]` and `b [..., K, Q]`, of which one or both are sparse.
 
@@ -117,6 +119,7 @@ def _check_broadcasts(shape: Sequence[int], name: str, to: Sequence[int], is_who
         raise ValueError(f"{name} must broadcast to the product's shape {list(to)}, got {list(shape)}")
 
 
+@eager
 def baddbmm(input: Any, a: Any, b: Any, *, beta: float = 1, alpha: float = 1) -> Any:
     """`beta * input + alpha * bmm(a, b)`. The result is sparse if all three are.
 
@@ -136,6 +139,7 @@ def baddbmm(input: Any, a: Any, b: Any, *, beta: float = 1, alpha: float = 1) ->
     return (dense if beta == 0 else dense.add(added.to_dense(), alpha=beta)).to(dtype)
 
 
+@eager
 def sampled_bmm(pattern: Any, a: Any, b: Any) -> Any:
     """The products of dense `a [..., N, K]` and `b [..., K, M]`, at the stored entries of `pattern` only.
 

@@ -14,7 +14,7 @@ from .. import backends
 from ..backends import Settings
 from ..backends.cpu import merged
 from ..dispatch import is_differentiated, is_plain
-from ..formula.graph import COLUMN, ROW, Node
+from ..formula.graph import COLUMN, PAIR, ROW, Node
 from ..formula.program import broadcast_batches, measure, parse
 from ..streaming import programs
 from ..streaming.expression import Expression
@@ -22,6 +22,7 @@ from ..streaming.tiles import TILE_ELEMENTS, TileFunction, evaluate_in_tiles
 from . import compiled, portable
 from .batch import SparseBatch
 from .decomposition import decomposed
+from .eager import eager
 from .metric import Pass, SparseMetric
 from .pattern import Pattern
 
@@ -43,21 +44,24 @@ class Blocks:
                 self.sides |= merged.side_values(self.run.formula, axis, self.run.arguments)
             else:
                 self.sides |= portable.side_values(self.run, axis)
-        self._latest: tuple[Tensor, Any] | None = None
+        self._latest: tuple[Tensor, bool, Any] | None = None
 
-    def _by_feature(self, columns: Tensor) -> Any:
-        if self._latest is None or not self._latest[0].equal(columns):
-            if self.run.is_compiled:
-                self._latest = columns, compiled.Columns(self.run, self.sides, columns, False)
-            else:
-                self._latest = columns, self.run.patterns[COLUMN].by_column(columns)
-        return self._latest[1]
+    def by_feature(self, columns: Tensor, for_search: bool = False) -> Any:
+        """Bands of rows, and the items of a batch, often face the same columns one after another."""
+        if self._latest is None or not self._latest[0].equal(columns) or self._latest[1] != for_search:
+            laid_out = (
+                compiled.Columns(self.run, self.sides, columns, for_search)
+                if self.run.is_compiled
+                else self.run.patterns[COLUMN].by_column(columns)
+            )
+            self._latest = columns, for_search, laid_out
+        return self._latest[2]
 
     def __call__(self, rows: Tensor, columns: Tensor) -> Tensor:
-        laid_out = self._by_feature(columns)
         if self.run.is_compiled:
-            return compiled.swept(self.run, rows, laid_out, self.dtype)[0]
-        return portable.block(self.run, self.sides, {ROW: rows, COLUMN: columns}, *laid_out).to(self.dtype)
+            return compiled.swept(self.run, rows, self.by_feature(columns), self.dtype)[0]
+        at = {ROW: rows, COLUMN: columns}
+        return portable.block(self.run, self.sides, at, *self.by_feature(columns)).to(self.dtype)
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class SparseTiles(TileFunction):
     def least_width(self) -> int:
         return self.shape[-1]
 
+    @eager
     def paired(self, a: Tensor, b: Tensor) -> Tensor:
         a, b = torch.broadcast_tensors(a[..., 0], b[..., 0])
         run, at = Pass(self.function, backends.choice.name), {ROW: a.flatten(), COLUMN: b.flatten()}
@@ -96,6 +101,7 @@ class SparseTiles(TileFunction):
             return merged.exact_entries(run.formula, at, run.arguments).view(a.shape)
         return portable.exact_entries(run, at).view(a.shape)
 
+    @eager
     def tile(self, rows: slice, columns: slice) -> Tensor:
         blocks, batch = self.blocks or Blocks(self.function, backends.choice.name), self.shape[:-2]
         sides = self.x1[..., rows, 0], self.x2[..., columns, 0]
@@ -107,6 +113,7 @@ class SparseTiles(TileFunction):
         items = (side.expand(*batch, -1).reshape(-1, side.shape[-1]) for side in sides)
         return torch.stack(list(map(blocks, *items))).view(shape)
 
+    @eager
     def evaluate(
         self, text: str, operands: Sequence[Any], numbers: Sequence[float], settings: Settings
     ) -> list[Tensor]:
@@ -116,18 +123,41 @@ class SparseTiles(TileFunction):
             else x
             for x in operands
         ]
-        blocks = next(x.blocks for x in ready if isinstance(x, SparseTiles))
+        blocks = next(x.blocks for x in ready if isinstance(x, SparseTiles) and x.blocks)
         consumer, others = compiled.consumer_of(text), [x for x in operands if isinstance(x, Tensor)]
-        sizes = measure(parse(text), [x.shape for x in operands])
-        assert blocks is not None
-        is_whole = consumer and blocks.run.is_compiled and not sizes.batch and sizes.columns < 2**31
-        if consumer is None or not is_whole or not is_plain(others) or is_differentiated(others):
+        batch, rows, columns, *_ = measure(parse(text), [x.shape for x in operands])
+        can_sweep = blocks.run.is_compiled and is_plain(others) and not is_differentiated(others)
+        if consumer is None or not can_sweep or 0 in (*batch, rows) or columns >= 2**31:
             return evaluate_in_tiles(text, ready, numbers, settings)
-        columns = compiled.Columns(blocks.run, blocks.sides, self.x2[:, 0], consumer.reduction != "sum")
-        placed = [(x, axes) for x, (axes, _) in zip(operands, programs.axes_of(text), strict=True)]
-        return compiled.swept(
-            blocks.run, self.x1[:, 0], columns, settings.dtype, consumer, settings.k, placed, numbers
-        )
+
+        def items(tensor: Tensor, rank: int) -> Tensor:
+            own = tensor.shape[tensor.ndim - rank :]
+            return tensor.expand((*batch, *own)).reshape(math.prod(batch), *own)
+
+        outer = {
+            place: (items(x, axes.bit_count()), axes)
+            for place, (x, (axes, _)) in enumerate(zip(operands, programs.axes_of(text), strict=True))
+            if axes != PAIR
+        }
+        counts = [settings.k] * math.prod(batch)
+        if consumer.reduction == "collect":
+            firsts = items(operands[-1], 1)[:, 0]
+            counts = firsts.diff(append=firsts.new_tensor([settings.k])).tolist()
+        results = []
+        for item, (first, second) in enumerate(
+            zip(items(self.x1[..., 0], 1), items(self.x2[..., 0], 1), strict=True)
+        ):
+            own = {place: (x[item], axes) for place, (x, axes) in outer.items()}
+            laid_out = blocks.by_feature(second, consumer.reduction != "sum")
+            results.append(
+                compiled.swept(
+                    blocks.run, first, laid_out, blocks.dtype, consumer, counts[item], own, numbers
+                )
+            )
+        if not batch:
+            return results[0]
+        joined = [torch.cat(parts) for parts in zip(*results, strict=True)]
+        return joined if consumer.reduction == "collect" else [x.unflatten(0, (*batch, rows)) for x in joined]
 
 
 def _as_rows(batch: SparseBatch) -> Pattern:
@@ -138,7 +168,7 @@ def _as_rows(batch: SparseBatch) -> Pattern:
 
 def sparse_tiles(dense: Expression, x1: SparseBatch, x2: SparseBatch) -> SparseTiles:
     """The entries of an expression whose two samples are replaced. Raises UnsuitedError for some."""
-    decomposed(dense.text)
+    decomposed(dense.text, False)
     broadcast_batches([tuple(x1.shape[:-2]), tuple(x2.shape[:-2])])
     patterns, features, kept = [_as_rows(x1), _as_rows(x2)], x1.shape[-1], None
     counts = [len(pattern.columns) for pattern in patterns]
@@ -155,6 +185,7 @@ def sparse_tiles(dense: Expression, x1: SparseBatch, x2: SparseBatch) -> SparseT
         dense.numbers,
         features,
         kept,
+        dense.dtype == torch.float64 and all((p.lengths > merged.LONGEST_SUM).any() for p in patterns),
     )
     rows, columns = (torch.arange(x.pattern.height, device=x.device).view(*x.shape[:-1], 1) for x in (x1, x2))
     return SparseTiles(metric, rows, columns)

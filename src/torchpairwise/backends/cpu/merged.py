@@ -20,6 +20,8 @@ from .values import Pointer, Value, select, smaller
 
 SIDES = (ROW, COLUMN)
 WORK_PER_ENTRY = 32
+# A plain float64 sum of more terms may miss the accuracy that float64 results need.
+LONGEST_SUM = 2048
 _PAST_THE_END = 2**63 - 1
 
 
@@ -83,12 +85,17 @@ class Merged:
         if node.op == "sum" and node.args[0] is STORED.get(node.axes):
             first, end = self._span(node.axes)
             return (end - first).to("double")
-        start, step, *_ = folding(node)
-        total = self.function.variable(self.function.constant(start, "double"))
+        start, step, merge, *_ = folding(node)
+        nothing = self.function.constant(start, "double")
+        whole, total, room = map(self.function.variable, (nothing, nothing, LONGEST_SUM))
         for features, _ in self.along(node.args[0], node.axes):
             features.known[TOTAL] = total.value
             total.value = features(step(TOTAL, node.args[0]))
-        return total.value
+            room.value -= 1
+            with self.function.when(room.value.eq(0), rarely=True):
+                whole.value, total.value = merge(whole.value, total.value), nothing
+                room.value = self.function.constant(LONGEST_SUM)
+        return merge(whole.value, total.value)
 
     def _required(self, node: Node, evaluator: Evaluator) -> Value:
         self.tasks.require(self.scalar.truth(node.args[1]), node.attribute)

@@ -175,48 +175,56 @@ class _Row:
                     self.listed[count.value] = place
                     count.value += 1 - self.marks[place].to("i64")
                     self.marks[place] = 1
-        touched, judged = count.value, function.variable(0)
+        touched, judged, following = count.value, function.variable(0), function.variable(-1)
         # The first turn judges the touched columns, and each later one what its panel adds to the list.
-        for panel in function.range(-1, tasks["panels"]):
+        with function.repeat(lambda: following.value < tasks["panels"]):
+            panel = following.value
             first, end = panel * tasks["panel"], (panel + 1) * tasks["panel"]
-            with function.when(panel >= 0), function.when(scans_all | self._may_matter(panel)):
-                for place in self._scan(first, end):
-                    self.listed[count.value] = place
-                    count.value += ((place < tasks["width"]) & self.marks[place].eq(0)).to("i64")
+            following.value = panel + 1
+            with function.when(panel >= 0):
+                matters = scans_all | self._may_matter(2 * panel)
+                with function.when(~matters), function.when(~self._may_matter(2 * panel + 1)):
+                    following.value = tasks["panels"]
+                with function.when(matters):
+                    for place in self._scan(first, end):
+                        self.listed[count.value] = place
+                        count.value += ((place < tasks["width"]) & self.marks[place].eq(0)).to("i64")
             for slot in function.range(judged.value, count.value):
                 self._judge(self.listed[slot])
             judged.value = count.value = touched
             with function.when(scans_all & (panel >= 0)):
+                zeros = function.filled(function.constant(0, "double"), self.lanes, _PARTS)
                 for place in function.range(first, end, self.lanes * _PARTS):
                     for sums in self.sums.values():
-                        (sums + place).store(
-                            function.filled(function.constant(0, "double"), self.lanes, _PARTS)
-                        )
+                        (sums + place).store(zeros)
         for slot in function.range(0, touched):
             place = self.listed[slot]
             for array in (*self.sums.values(), self.marks):
                 array[place] = 0
         self.consumer.finish()
 
-    def _may_matter(self, panel: Value) -> Value:
-        """False only if no column of the panel that shares no feature with the row can be taken."""
+    def _may_matter(self, group: Value) -> Value:
+        """False only if no column of a group that shares no feature with the row can be taken.
+
+        Group 2p is panel p, and group 2p + 1 is that panel with all that follow.
+        """
         leaves = {leaf: panel_ends(leaf) for leaf in self.formula.sides[COLUMN]} | {offset(): ANYTHING}
         unshared = dict.fromkeys(self.sums, constant(0))
 
         def bounds(node: Node) -> Interval:
             return _enclosed(rewrite([node], given=unshared)[0], leaves)
 
-        inner = self._inner(panel)
+        inner = self._inner(group)
         is_accurate = inner.truth(all_of([bounds(low).high <= bounds(high).low for low, high in self.limits]))
         ends = panel_ends(ENTRY)
         outer = self._outer(
-            {leaf: inner(end) for leaf, end in zip(ends, bounds(self.fast), strict=True)}, panel
+            {leaf: inner(end) for leaf, end in zip(ends, bounds(self.fast), strict=True)}, group
         )
         varying = [node for node in walk([self.entry, self.eligible]) if not node.args and node.axes & COLUMN]
         spans = dict.fromkeys(varying, ANYTHING) | {ENTRY: ends}
         least, first_index = (
             outer(enclose(self.entry, spans).low),
-            self.tasks.pointer("least order", "i64")[panel],
+            self.tasks.pointer("least order", "i64")[group],
         )
         return ~is_accurate | (
             outer.truth(possible(self.eligible, spans)) & self.consumer.may_take(least, first_index)
