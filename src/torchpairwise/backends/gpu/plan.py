@@ -173,9 +173,10 @@ class Plan:
             kind = "wide"
         else:
             kind = "small" if variant.short & kept else "tall"
-        # Each fold holds a tile in registers. So do a spread, a search and a triangle's addresses.
+        # Each fold holds a tile in registers. So do a spread beside a product, a search and a triangle.
         folds = frontier(roots, lambda node: node.axes != PAIR or node.op in ("sum", "max", "guarded"))
-        held = sum(node.axes == PAIR for node in folds) + any(node.op == "matrix_spread" for node in roots)
+        held = sum(node.axes == PAIR for node in folds)
+        held += kind == "matrix" and any(node.feature is not None for node in roots)
         held += self.program.pairs in ("symmetric", "condensed") or not self.program.is_differentiable
         return TILES[kind][variant.double or held > 1 or variant.longest > LONGEST_SHALLOW]
 
