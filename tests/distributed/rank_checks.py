@@ -115,6 +115,16 @@ def check_packed_bits():
     assert_close(sharded.sum(-1), mine(squares(bits.float(), bits.float()).sum(-1) / 40, HEIGHTS))
 
 
+def check_lengths_travel_with_their_samples():
+    tokens, lengths = torch.randint(3, (23, 6)), torch.randint(7, (23,))
+    shard = mine(tokens, HEIGHTS)
+    sharded = tp.distributed.lazy(shard, metric="levenshtein", x1_lengths=mine(lengths, HEIGHTS))
+    expected = tp.compare(tokens, metric="levenshtein", x1_lengths=lengths).sum(-1)
+    assert_close(sharded.sum(-1), mine(expected, HEIGHTS))
+    with pytest.raises(ValueError, match="share a first axis"):
+        tp.distributed.lazy(shard, metric="levenshtein", x1_lengths=lengths)
+
+
 def check_closed_over_parameters():
     x, y, logarithm = drawn(23, 2), drawn(19, 2), drawn(2)
     scales = logarithm.exp()

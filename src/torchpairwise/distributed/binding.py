@@ -12,7 +12,7 @@ from ..api import binding, streamed
 from ..catalog.bits import PackedBits
 from ..catalog.entry import Entry
 from ..streaming.inputs import as_tensor
-from .blocks import COLUMNS, OWNERS, PARAMETER, ROWS, Blocks, Kind, Layout, Owners, combine, describe, given
+from .blocks import COLUMNS, OWNERS, ROWS, Blocks, Kind, Layout, Owners, combine, describe, given
 from .ring import Ring
 from .sharded import ShardedPairwise
 
@@ -33,6 +33,7 @@ def lazy(
     with ring.checking():
         columns = _shard(x1_shard if is_self else x2_shard, COLUMNS, "x2_shard")
         blocks = _bind(rows, columns, is_self, metric, options)
+        counts = _count(blocks, ROWS), _count(blocks, COLUMNS)
         # A block between two ranks, which refuses to estimate V or VI from a shard.
         corner = blocks.function(_first_samples(blocks), (0, 1))
         if corner.ndim != 2:
@@ -44,7 +45,7 @@ def lazy(
             blocks = blocks._replace(hidden=_hidden_leaves(blocks))
     plain = sorted((name, value) for name, value in options.items() if isinstance(value, (int, float, str)))
     call = f"lazy({metric if isinstance(metric, str) else '...'}, {plain}) of {describe(blocks)}"
-    sizes = ring.agree(call, (len(rows.operands[0]), len(columns.operands[0])))
+    sizes = ring.agree(call, counts)
     return ShardedPairwise(Layout(ring, sizes), blocks)
 
 
@@ -69,10 +70,20 @@ def _bind(rows: Blocks, columns: Blocks, is_self: bool, metric: Any, options: di
         return streamed.lazy(x1, x2, metric, **chosen)
 
     def option(name: str, value: Any) -> Blocks:
-        value = as_tensor(value, name) if hasattr(value, "strides") and value.ndim else value
-        return given(value, _PER_SAMPLE_OPTIONS.get(name, PARAMETER))
+        if name in _PER_SAMPLE_OPTIONS and value is not None:
+            return given(as_tensor(value, name), _PER_SAMPLE_OPTIONS[name])
+        return given(as_tensor(value, name) if hasattr(value, "strides") and value.ndim else value)
 
     return combine(block, OWNERS, rows, columns, *[option(*item) for item in options.items()])
+
+
+def _count(blocks: Blocks, side: int) -> int:
+    shapes = [
+        list(x.shape) for x, kind in zip(blocks.operands, blocks.kinds, strict=True) if kind == Kind(side)
+    ]
+    if not all(shape and shape[0] == shapes[0][0] for shape in shapes):
+        raise ValueError(f"a shard's tensors and lengths must share a first axis of samples, got {shapes}")
+    return shapes[0][0]
 
 
 def _first_samples(blocks: Blocks) -> list[Tensor]:
