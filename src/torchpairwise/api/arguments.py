@@ -80,6 +80,8 @@ def plain_value(parameter: Parameter, value: Any) -> Any:
         return convert(value)
     if is_number and parameter.kind not in TENSOR_KINDS:
         return float(value)
+    if isinstance(value, str) and parameter.kind not in TENSOR_KINDS:
+        raise TypeError(f"{parameter.name} must be a number or a tensor, got {value!r}")
     return as_tensor(value, parameter.name)
 
 

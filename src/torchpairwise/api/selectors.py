@@ -11,7 +11,7 @@ from ..catalog.entry import Entry
 from ..catalog.families import Structured
 from ..formula.program import broadcast_batches
 from ..sparse.formats import is_sparse
-from ..streaming.inputs import as_tensor
+from ..streaming.inputs import as_integers
 from . import binding, modes, operators, structured_operators
 from .arguments import arguments
 from .names import resolve
@@ -50,15 +50,7 @@ def compare(
 
 
 def _indices(given: Any, name: str, count: int, device: torch.device) -> Tensor:
-    if isinstance(given, (int, list, tuple, range)):
-        given = torch.tensor(given, device=device)
-        given = given if given.numel() else given.long()
-    indices = as_tensor(given, name)
-    if indices.is_floating_point() or indices.dtype == torch.bool:
-        raise TypeError(f"{name} must hold integers, got {indices.dtype}; for a mask, use its nonzero()")
-    if indices.device != device:
-        raise ValueError(f"{name} is on {indices.device} but the samples are on {device}; use .to()")
-    indices = indices.long()
+    indices = as_integers(given, device, name)
     # An index before the start is sent past the end, where it is refused.
     return torch.where(indices < -count, count, torch.where(indices < 0, indices + count, indices))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from ..formula.graph import COLUMN, ROW, UNIFORM
 from . import masks, programs, ragged, terms
 from .expression import Expression
-from .inputs import as_vector, check_device
+from .inputs import as_vector, check_device, exceeds_float32
 from .linear import LinearMap, is_scalar
 from .ragged import Sides
 from .tiles import TileFunction
@@ -172,8 +172,7 @@ class Entrywise(LinearMap):
 
 def exact(values: Tensor, axes: int) -> Expression:
     """A user's tensor as a term. Large integers need float64."""
-    is_large = not values.is_floating_point() and values.dtype.itemsize > 2
-    return Expression(*terms.tensor(values, axes)[:6], is_large)
+    return Expression(*terms.tensor(values, axes)[:6], exceeds_float32(values))
 
 
 def _term(name: str, value: Any, is_condition: bool, like: Entrywise) -> Expression | float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 import warnings
 from typing import Any
@@ -22,6 +23,13 @@ def as_tensor(value: Any, name: str) -> Tensor:
         raise TypeError(
             f"{name} must be a tensor or a NumPy array, got {type(value).__name__}; use torch.tensor"
         )
+    if value.dtype.kind not in "biufc" or value.dtype.char in "gG":
+        raise TypeError(
+            f"{name} must hold numbers of at most 64 bits, got {value.dtype}; use .astype(float), "
+            "or for labels numpy.unique(labels, return_inverse=True)[1]"
+        )
+    if hasattr(value, "mask") and value.mask.any():
+        raise TypeError(f"{name} is a masked array, whose mask would be ignored; use .filled(numpy.nan)")
     if not value.dtype.isnative or any(stride < 0 or stride % value.itemsize for stride in value.strides):
         value = value.astype(value.dtype.newbyteorder("="), order="C")
     with warnings.catch_warnings():
@@ -33,6 +41,27 @@ def as_tensor(value: Any, name: str) -> Tensor:
 def widened(tensor: Tensor) -> Tensor:
     """In the widest float of its device, which also keeps autocast and TF32 out of a row transform."""
     return tensor.to(torch.float32 if tensor.device.type == "mps" else torch.float64)
+
+
+def as_integers(value: Any, device: torch.device, name: str) -> Tensor:
+    """Indices or lengths as int64. They may be Python's integers too."""
+    if isinstance(value, (int, list, tuple, range)):
+        value = torch.tensor(value, device=device)
+        value = value if value.numel() else value.long()
+    integers = as_tensor(value, name)
+    if integers.is_floating_point() or integers.dtype == torch.bool:
+        hint = "; for a mask, use its nonzero()" * (integers.dtype == torch.bool)
+        raise TypeError(f"{name} must hold integers, got {integers.dtype}{hint}")
+    check_device(integers, device, name)
+    return integers.long()
+
+
+def exceeds_float32(*tensors: Tensor) -> bool:
+    """Whether float32 may round the integers in any of these, and their device has float64."""
+    for tensor in tensors:
+        if not tensor.is_floating_point() and tensor.dtype.itemsize > 2 and not tensor.is_mps:
+            return True
+    return False
 
 
 def as_integer(value: Any, name: str) -> int:
@@ -88,6 +117,8 @@ def as_indices(value: Any, length: int, device: torch.device, name: str) -> Tens
 
 def check_chunk_size(chunk_size: Any) -> int:
     """As `Settings` takes it."""
-    if chunk_size is not None and (type(chunk_size) is not int or chunk_size < 1):
+    if chunk_size is None:
+        return 0
+    if isinstance(chunk_size, bool) or not isinstance(chunk_size, (int, numbers.Integral)) or chunk_size < 1:
         raise ValueError(f"chunk_size must be a positive integer or None, got {chunk_size!r}")
-    return chunk_size or 0
+    return int(chunk_size)

@@ -11,7 +11,7 @@ from ..formula.graph import COLUMN, ROW
 from ..formula.program import broadcast_batches
 from . import terms
 from .expression import Expression
-from .inputs import as_tensor, check_device
+from .inputs import as_integers
 
 # Something of the rows and the same of the columns.
 Sides = tuple[Tensor, Tensor]
@@ -21,13 +21,7 @@ def _presence(lengths: Any, count: int, device: torch.device, name: str) -> Tens
     """For `lengths [...]`, which of the `count` samples of each item are not padding."""
     if lengths is None:
         return torch.ones(count, dtype=torch.bool, device=device)
-    if isinstance(lengths, (int, list, tuple)):
-        lengths = torch.tensor(lengths, device=device)
-    lengths = as_tensor(lengths, name)
-    if lengths.is_floating_point() or lengths.dtype == torch.bool:
-        raise TypeError(f"{name} must hold integers, got {lengths.dtype}")
-    check_device(lengths, device, name)
-    lengths = lengths.long()[..., None]
+    lengths = as_integers(lengths, device, name)[..., None]
     in_range = (lengths >= 0) & (lengths <= count)
     checked = terms.required(in_range, in_range, f"{name} must be between 0 and the padded number of samples")
     return (torch.arange(count, device=device) < lengths) & (checked != 0)
