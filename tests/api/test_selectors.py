@@ -178,3 +178,18 @@ def test_radius_neighbors_mask():
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: tp.cdist(np.ma.masked_greater(X.numpy(), 0.5)), TypeError, "x1 is a masked array"),
+        (lambda: tp.cdist(X, Y.numpy().astype(object)), TypeError, "x2 must hold numbers"),
+        (lambda: tp.masks.same_group(np.array(["a", "b"])), TypeError, "labels must hold numbers"),
+        (lambda: tp.rbf_kernel(X, gamma="scale"), TypeError, "gamma must be a number or a tensor"),
+        (lambda: tp.compare(X, metric=lambda a, b: None), ValueError, "one number for two samples, got None"),
+    ],
+)
+def test_common_slips_are_named(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -205,3 +205,21 @@ def test_bounded_metrics_stay_in_range_for_near_and_for_disjoint_rows(metric, se
     values = tp.compare(x, 3 * x * (1 + noise * torch.randn(8, 19, generator=generator)), metric)
     low, high = RANGES[metric]
     assert ((values >= low) & (values <= high)).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+@pytest.mark.parametrize("metric", ["euclidean", lambda a, b: (a - b).abs().sum()])
+def test_large_integers_keep_their_differences(dtype, metric):
+    times = (1_700_000_000 + tensor([[0], [1], [5]])).to(dtype)
+    assert_close(tp.pdist(times, metric), tensor([1.0, 5, 4]), rtol=0, atol=0)
+    distances, indices = tp.knn(times, metric=metric)
+    assert_close(distances[:, 0], tensor([1.0, 1, 4]), rtol=0, atol=0)
+    assert indices[:, 0].tolist() == [1, 0, 1]
+    assert tp.radius_count(times, radius=4, metric=metric).tolist() == [1, 2, 1]
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e20])
+@pytest.mark.parametrize("metric", ["snr", "tanimoto", "seuclidean", "mahalanobis"])
+def test_a_ratio_does_not_depend_on_the_units(metric, scale):
+    x = torch.randn(40, 17, generator=torch.Generator().manual_seed(0))
+    assert_close(tp.compare(x * scale, metric=metric), tp.compare(x, metric=metric), rtol=1e-4, atol=1e-5)

@@ -14,6 +14,7 @@ from ..formula.graph import COLUMN, ROW
 from ..formula.program import broadcast_batches
 from ..formula.tracer import Tape, UntraceableError
 from ..streaming.expression import Expression
+from ..streaming.inputs import exceeds_float32
 from ..streaming.terms import of_tiles
 from ..streaming.tiles import TileFunction, spans
 from .arguments import check_vectors, result_dtype
@@ -76,14 +77,20 @@ class BlockTiles(SampleTiles):
 
 def traced(function: Callable[[Any, Any], Any], x1: Tensor, x2: Tensor, symmetric: bool) -> Expression | None:
     tape = Tape(x1.shape[-1])
+    samples = [tape.operand(axis, True) for axis in (ROW, COLUMN)]
+    if x1.dtype == x2.dtype == torch.bool:
+        samples = [sample != 0 for sample in samples]
     try:
-        entry = function(tape.operand(ROW, True), tape.operand(COLUMN, True))
+        entry = function(*samples)
+        if entry is None:
+            raise ValueError("a metric must return one number for two samples, got None")
     except (UntraceableError, TypeError, AttributeError, RuntimeError):
         # A function that is simply wrong raises again, more clearly, on real tensors.
         return None
     text = tape.program(entry, "symmetric" if symmetric else "grid")
     operands = (x1, x2, *tape.captured)
-    return Expression(text, operands, tuple(tape.numbers), result_dtype(operands))
+    dtype = result_dtype(operands)
+    return Expression(text, operands, tuple(tape.numbers), dtype, None, 0, exceeds_float32(x1, x2))
 
 
 def bind_function(function: Callable[..., Any], x1: Any, x2: Any, options: Mapping[str, Any]) -> Expression:

@@ -16,6 +16,7 @@ from ..formula.program import broadcast_batches
 from ..formula.tracer import Tape, structural
 from ..formula.vocabulary import require
 from ..streaming.expression import Expression
+from ..streaming.inputs import exceeds_float32
 from .arguments import check_vectors, feature_rank, result_dtype
 
 # How a side is held, unless it is a tuple, whose length says so.
@@ -35,6 +36,7 @@ def bind_formula(metric: Metric, x1: Any, x2: Any, values: Sequence[Any]) -> Exp
     tensors, numbers, kinds = _sorted_out(parameters, values, features)
     operands = [x1, other, *tensors]
     dtype = result_dtype(operands, 0 if metric.differentiable else 2)
+    wide = metric.differentiable and exceeds_float32(x1, other)
     if metric.prepare is not None:
         _check_batches(metric, x1, other, values, features)
         x1, x2, *values = metric.prepare(x1, x2, *values)
@@ -42,7 +44,8 @@ def bind_formula(metric: Metric, x1: Any, x2: Any, values: Sequence[Any]) -> Exp
         other = x1 if x2 is None else x2
         layout = len(x1) if isinstance(x1, tuple) else _TENSOR
         operands = [*x1, *other, *tensors] if layout else [x1, other, *tensors]
-    return Expression(_traced(metric.name, layout, kinds, is_self), tuple(operands), numbers, dtype)
+    text = _traced(metric.name, layout, kinds, is_self)
+    return Expression(text, tuple(operands), numbers, dtype, None, 0, wide)
 
 
 def _sorted_out(

@@ -18,7 +18,7 @@ from .bits import Bits
 from .boolean import counts
 from .entry import FINITE_POSITIVE, NONNEGATIVE, POSITIVE, Domain, Parameter, in_sklearn, kernel
 from .histogram import chi_square
-from .terms import bounded, length, nonnegative, ratio, root_distributions
+from .terms import bounded, length, moderating, nonnegative, ratio, root_distributions
 from .vector import manhattan, sqeuclidean
 
 GAMMA = Parameter("gamma", "real", "Scales the dot product; None means 1/D.")
@@ -203,5 +203,7 @@ def tanimoto(x: Any, y: Any) -> Any:
     if isinstance(x, Bits):
         tally = counts(x, y)
         return ratio(tally.a, tally.a + tally.unequal, 1)
-    product = linear(x, y)
-    return bounded(ratio(product, (linear(x, x) + linear(y, y)) - product, 1), -1 / 3, 1)
+    s, t = moderating(x), moderating(y)
+    x, y = x * s, y * t
+    product, squares = linear(x, y), linear(x, x) * (t * (1 / s)) + linear(y, y) * (s * (1 / t))
+    return bounded(ratio(product, squares - product, 1), -1 / 3, 1)

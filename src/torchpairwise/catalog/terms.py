@@ -18,6 +18,12 @@ def length(v: Any, w: Any = None) -> Any:
     return weighted(v.square(), w).sum().sqrt()
 
 
+def moderating(v: Any) -> Any:
+    """A power of two that keeps the squares of `v` within float32. It is 1 for all ordinary samples."""
+    size = v.abs().amax()
+    return torch.where(size > 2**32, 2.0**-80, torch.where((size > 0) & (size < 2**-32), 2.0**80, 1))
+
+
 def ratio(numerator: Any, denominator: Any, otherwise: float = 0) -> Any:
     return torch.where(denominator != 0, numerator / denominator, otherwise)
 

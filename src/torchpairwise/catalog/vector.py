@@ -25,7 +25,7 @@ from .entry import (
     in_scipy,
     in_sklearn,
 )
-from .terms import bounded, centred, infinite_where, length, ratio, weighted
+from .terms import bounded, centred, infinite_where, length, moderating, ratio, weighted
 
 
 @distance(WEIGHTS, aliases=("l2",), elsewhere=in_scipy("euclidean"))
@@ -101,11 +101,12 @@ def _samples_for_estimate(name: str, x1: Tensor, x2: Tensor | None, least: int) 
     return widened(x1.detach())
 
 
-def _with_variances(x1: Tensor, x2: Tensor | None, variances: Tensor | None) -> tuple[Any, ...]:
+def _with_deviations(x1: Tensor, x2: Tensor | None, variances: Tensor | None) -> tuple[Any, ...]:
     if variances is None:
         samples = _samples_for_estimate("V", x1, x2, 2)
         variances = samples.var(-2) if samples.numel() else samples.sum(-2) + 1
-    return x1, x2, variances
+    # The variance of float32 samples may be out of their range, but its root is not.
+    return x1, x2, widened(variances).sqrt()
 
 
 VARIANCES = Domain("positive (a constant feature has variance 0)", POSITIVE.holds)
@@ -113,15 +114,15 @@ VARIANCES = Domain("positive (a constant feature has variance 0)", POSITIVE.hold
 
 @distance(
     Parameter("V", "weights", "The variance of each feature.", domain=VARIANCES),
-    prepare=_with_variances,
+    prepare=_with_deviations,
     elsewhere='scipy.spatial.distance.cdist(x1, x2, "seuclidean", V=V)',
 )
-def seuclidean(x: Any, y: Any, variances: Any) -> Any:
+def seuclidean(x: Any, y: Any, deviations: Any) -> Any:
     """Standardised Euclidean distance, `√Σδ²/V`.
 
     Without `x2`, `V` defaults to the sample variance (ddof 1) of each batch item, which has no gradient.
     """
-    return ((x - y).square() / variances).sum().sqrt()
+    return length((x - y) / deviations)
 
 
 def _typical(samples: Tensor) -> Any:
@@ -265,8 +266,9 @@ def snr(x: Any, y: Any) -> Any:
     A constant x gives inf, or NaN against a constant y.
     """
     x, y = centred(x), centred(y)
-    signal = x.square().sum()
-    return infinite_where(signal == 0, sqeuclidean(x, y) / signal)
+    # A norm cannot overflow, but its square has no curvature at 0.
+    plain, rescaled = sqeuclidean(x, y) / x.square().sum(), (euclidean(x, y) / length(x)).square()
+    return infinite_where(length(x) == 0, torch.where(moderating(x) == 1, plain, rescaled))
 
 
 @distance(
