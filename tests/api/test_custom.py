@@ -140,3 +140,19 @@ def test_tiles_may_be_compiled(monkeypatch):
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_bool_samples_add_as_in_pytorch():
+    x = X[0] > 0.5
+    assert_close(tp.compare(x, metric=lambda a, b: (a + b).sum()), (x[:, None] | x).sum(-1).float())
+
+
+def test_backward_repeats_the_random_draws_of_forward():
+    def dropped(a, b):
+        return torch.nn.functional.dropout((a * b).cumsum(-1)[..., -1])
+
+    torch.manual_seed(0)
+    x = X[0].clone().requires_grad_()
+    entries = tp.make_pairwise(dropped, form="broadcast", chunk_size=9)(x, Y[0])
+    entries.sum().backward()
+    assert_close(x.grad, 2 * (entries != 0).double() @ Y[0])

@@ -5,6 +5,7 @@ Each tile of them becomes an ordinary pair tensor of the same program. Backward 
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -119,11 +120,16 @@ class _Detached(TileFunction):
         return self._live.tile(rows, columns).detach()
 
 
-def recomputed(function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function`, keeping nothing for backward. `torch.func` allows no such thing."""
-    if torch.is_grad_enabled() and not torch._C._are_functorch_transforms_active():
+def recomputed(function: Callable[..., Any], *args: Any, draws_on: torch.device | None = None) -> Any:
+    """Call `function`, keeping nothing for backward. `torch.func` allows no such thing.
+
+    If it may draw random numbers, as a user's dropout does, backward repeats those of the device `draws_on`.
+    """
+    if not torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+        return function(*args)
+    if draws_on is None:
         return checkpoint(function, *args, use_reentrant=False, preserve_rng_state=False)
-    return function(*args)
+    return checkpoint(lambda _: function(*args), torch.empty(0, device=draws_on), use_reentrant=False)
 
 
 def spans(length: int, step: int) -> list[slice]:
@@ -149,7 +155,8 @@ def take(tensor: Tensor, indices: Tensor | None, after: int, before: int = 0) ->
 def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tensor:
     """The entries of a pair tensor at listed pairs. An index out of range reads some other entry."""
     if 0 in pairs.shape[-2:]:
-        return rows.new_zeros(rows.shape, dtype=torch.float32)
+        nothing = pairs if isinstance(pairs, Tensor) else pairs.tile(slice(0, 0), slice(0, 0))
+        return nothing.sum() + rows.new_zeros(rows.shape, dtype=torch.float32)
     rows, columns = (
         index.clamp(0, size - 1) for index, size in zip((rows, columns), pairs.shape[-2:], strict=True)
     )
@@ -159,7 +166,8 @@ def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tenso
     def some(span: slice) -> Tensor:
         return pairs.paired(take(pairs.x1, rows[..., span], 1), take(pairs.x2, columns[..., span], 1))
 
-    return torch.cat([recomputed(some, span) for span in spans(rows.shape[-1], pairs.tile_pairs)], -1)
+    parts = spans(rows.shape[-1], pairs.tile_pairs)
+    return torch.cat([recomputed(some, span, draws_on=pairs.device) for span in parts], -1)
 
 
 def evaluate_in_tiles(
@@ -188,15 +196,18 @@ def evaluate_in_tiles(
     if collects:
         return _collect(tile, spans(sizes.rows, height), spans(sizes.columns, width), operands[-1], settings)
 
+    device = next(x.device for x in operands if isinstance(x, TileFunction))
+    unkept = functools.partial(recomputed, tile, draws_on=device)
+
     def band(rows: slice) -> list[Tensor]:
         first, *others = spans(sizes.columns, width)
-        merged = recomputed(tile, rows, first)
+        merged = unkept(rows, first)
         if program.keep == PAIR:
-            parts = zip(merged, *(recomputed(tile, rows, columns) for columns in others), strict=True)
+            parts = zip(merged, *(unkept(rows, columns) for columns in others), strict=True)
             return [torch.cat(part, -1) for part in parts]
         dtypes = [result.dtype for result in merged]
         for columns in others:
-            merged = merging.merge(program.reduction, merged, recomputed(tile, rows, columns), columns.start)
+            merged = merging.merge(program.reduction, merged, unkept(rows, columns), columns.start)
         return [result.to(dtype) for result, dtype in zip(merged, dtypes, strict=True)]
 
     bands = [band(rows) for rows in tracked(spans(sizes.rows, height))]
