@@ -234,3 +234,11 @@ MISTAKES = [
 def test_mistakes_are_explained(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", untraceable])
+@pytest.mark.parametrize("shape", [(4, 2), (2, 4, 2), (0, 2)])
+def test_a_graph_without_edges_has_a_gradient_of_zero(backend, metric, shape):
+    x = torch.randn(shape, requires_grad=True)
+    tp.radius_graph(x, radius=1e-9, metric=metric).values().sum().backward()
+    assert_close(x.grad, torch.zeros(shape))

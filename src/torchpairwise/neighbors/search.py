@@ -80,7 +80,7 @@ class Search(NamedTuple):
         has_hits = counts.reshape(items, height).any(0).nonzero()[:, 0]
         entries, columns = _collect(candidates, counts, has_hits)
         sizes = counts.sum(-1).flatten()
-        if total and candidates.entries.is_differentiated():
+        if items and candidates.entries.is_differentiated():
             parts = zip(*(found.split(sizes.tolist()) for found in (columns, entries)), strict=True)
             entries = torch.cat(
                 [
