@@ -166,3 +166,15 @@ MISTAKES = [
 def test_mistakes_are_explained(call, kind, message):
     with tp.backend("reference"), pytest.raises(kind, match=message):
         call()
+
+
+def test_autocast_costs_no_digits():
+    x, values = torch.rand(2, 9, 3, generator=torch.Generator().manual_seed(0))
+    matrix = tp.lazy(x, backend="reference")
+
+    def products():
+        return matrix.quadratic(values), matrix.centered(values[:, 0]) @ values
+
+    with torch.autocast("cpu"):
+        found = products()
+    assert_close(found, products(), rtol=0, atol=0)

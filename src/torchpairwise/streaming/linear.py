@@ -250,7 +250,7 @@ class LinearMap:
         arithmetic = torch.promote_types(dtype, torch.float32)
         left, right = left.to(arithmetic), right.to(arithmetic)
         product = self.matmul(right if right.ndim > 1 else right[:, None])
-        result: Tensor = ((left.mT if left.ndim > 1 else left) @ product).to(dtype)
+        result = _precise_product(left.mT if left.ndim > 1 else left, product).to(dtype)
         return result if right.ndim > 1 else result[..., 0]
 
     def quadratic(self, values: Any) -> Tensor:
@@ -358,7 +358,7 @@ class Centered(LinearMap):
         product = self.matrix.matmul(values)
         if self.means is None:
             return _less_mean(product)
-        return product - self.means[..., None, :].to(values.dtype) @ values
+        return product - _precise_product(self.means[..., None, :].to(values.dtype), values)
 
     def transposed_times(self, values: Tensor) -> Tensor:
         if self.means is None:
@@ -366,6 +366,14 @@ class Centered(LinearMap):
         return _less_mean(
             self.matrix.mT.matmul(values) - self.means[..., None] * values.sum(-2, keepdim=True)
         )
+
+
+def _precise_product(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b`, which autocast would round to half precision."""
+    if a.is_meta:
+        return a @ b
+    with torch.autocast(a.device.type, enabled=False):
+        return a @ b
 
 
 def _less_mean(values: Tensor) -> Tensor:
