@@ -178,3 +178,12 @@ def test_autocast_costs_no_digits():
     with torch.autocast("cpu"):
         found = products()
     assert_close(found, products(), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("metric", ["correlation", lambda a, b, w: (w * (1 - a).sqrt() * b).cumsum(0)[-1]])
+def test_padding_stays_within_the_domain_of_any_metric(metric):
+    x, y = torch.rand(2, 5, 4, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    y, w = y.requires_grad_(), torch.tensor([1.0, 0, 2, 0], dtype=torch.float64, requires_grad=True)
+    found = tp.lazy(x, y, metric, w=w, x1_lengths=3, backend="reference").sum()
+    expected = tp.lazy(x[:3], y, metric, w=w, backend="reference").sum()
+    assert_close(torch.autograd.grad(found, (y, w)), torch.autograd.grad(expected, (y, w)))

@@ -33,10 +33,13 @@ def _side(samples: Any, lengths: Any, rank: int, name: str) -> tuple[Any, Tensor
     present = _presence(lengths, samples.shape[-1 - rank], samples.device, f"{name}_lengths")
     if lengths is None or not isinstance(samples, Tensor) or samples.dtype == torch.bool:
         return samples, present
-    # Padding may be NaN or outside a metric's domain, so it becomes a row that every metric accepts.
-    harmless = 1 + torch.arange(samples.shape[-1], device=samples.device) % 2
     broadcast_batches([tuple(present.shape[:-1]), tuple(samples.shape[: -1 - rank])])
-    return torch.where(present[(..., *[None] * rank)], samples, harmless.to(samples.dtype)), present
+    # Padding may be NaN or outside a metric's domain, so it becomes the item's first sample or, where there
+    # is none, a row that the named metrics accept.
+    harmless = (1 + torch.arange(samples.shape[-1], device=samples.device) % 2).to(samples.dtype)
+    is_real, first = present[(..., *[None] * rank)], (..., slice(1), *[slice(None)] * rank)
+    filler = torch.where(is_real[first], samples.detach()[first], harmless)
+    return torch.where(is_real, samples, filler), present
 
 
 def unpadded(x1: Any, x2: Any, x1_lengths: Any, x2_lengths: Any, rank: int) -> tuple[Any, Any, Sides]:
