@@ -110,3 +110,13 @@ def test_a_metric_option_is_learnt_with_the_encoder():
 def test_mistakes_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("encoder", "metric"), [(torch.exp, "kl"), ((torch.exp, torch.cos), "euclidean")])
+def test_pairs_within_a_radius_come_in_both_directions_if_those_differ(encoder, metric):
+    x, comparison = X[0].flatten(1), tp.make_feature_pairwise(encoder, metric)
+    radius = comparison(x).median().item() + 1e-5
+    expected = (comparison(x) <= radius).fill_diagonal_(False).nonzero()
+    for given in ({"x1": x, "metric": comparison}, {"x1": comparison.prepare(x)}):
+        ((rows, columns, _),) = tp.radius_pairs(**given, radius=radius)
+        assert_close(torch.stack([rows, columns], -1), expected)

@@ -27,6 +27,7 @@ class Comparison(torch.nn.Module):
 
     role: str | None = None
     sample_ndim = 1
+    is_directed = False  # known to depend on the order of the two samples
 
     def bind(self, x1: Any, x2: Any) -> Expression:
         raise NotImplementedError
@@ -37,6 +38,7 @@ class Prepared:
 
     role: str | None
     is_self: bool
+    comparison: Comparison
 
     def bind(self) -> Expression:
         raise NotImplementedError
@@ -77,6 +79,14 @@ def role_of(metric: Any, x1: Any = None) -> str | None:
 def is_similarity(metric: Any, x1: Any = None) -> bool:
     """Whether a larger value means nearer."""
     return role_of(metric, x1) in ("kernel", "score")
+
+
+def is_directed(metric: Any, x1: Any = None) -> bool:
+    """Whether it is known to be asymmetric. A user's function is not."""
+    holder = x1.comparison if isinstance(x1, Prepared) else resolve(metric)
+    if isinstance(holder, Entry):
+        return not holder.symmetric
+    return isinstance(holder, Comparison) and holder.is_directed
 
 
 def is_self(x1: Any, x2: Any) -> bool:

@@ -66,6 +66,7 @@ class FeatureComparison(binding.Comparison):
             sample_ndim,
             encode_chunk_size,
         )
+        self.is_directed = self.reference_encoder is not None or binding.is_directed(self.head)
         self.mode = getattr(self.head, "mode", "all_pairs") if mode is None else mode
         self._check_mode(self.mode, self.mode != "condensed")
         # As attributes, tensors among the options train and move with the module.

@@ -169,11 +169,10 @@ def radius_pairs(
     """The entries of `radius_graph` in order, as chunks `(rows, columns, distances)` of at most `max_pairs`.
 
     Memory does not grow with the number of pairs. Without `x2`, each pair comes once, its lower index first;
-    a named metric that is asymmetric gives both directions.
+    a named metric that is asymmetric, or a pair of encoders, gives both directions.
     """
-    resolved = binding.resolve(metric)
     if as_integer(max_pairs, "max_pairs") < 1:
         raise ValueError(f"max_pairs must be at least 1, got {max_pairs}")
     search = _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius")
-    once = binding.is_self(x1, x2) and (not isinstance(resolved, Entry) or resolved.symmetric)
+    once = binding.is_self(x1, x2) and not binding.is_directed(metric, x1)
     return (search.each_pair_once() if once else search).pairs(int(max_pairs))
