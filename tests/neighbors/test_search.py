@@ -242,3 +242,10 @@ def test_a_graph_without_edges_has_a_gradient_of_zero(backend, metric, shape):
     x = torch.randn(shape, requires_grad=True)
     tp.radius_graph(x, radius=1e-9, metric=metric).values().sum().backward()
     assert_close(x.grad, torch.zeros(shape))
+
+
+def test_the_default_device_does_not_concern_samples_on_the_cpu():
+    points = np.random.default_rng(0).random((2, 4200, 2), dtype=np.float32)
+    with torch.device("meta"):
+        indices = tp.knn(points).indices
+    assert indices[1, :, 0].tolist() == KDTree(points[1]).query(points[1], 2)[1][:, 1].tolist()

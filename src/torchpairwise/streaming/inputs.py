@@ -35,7 +35,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
     with warnings.catch_warnings():
         # We never write to an input, so a read-only memory map is welcome.
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        return as_tensor(torch.as_tensor(value), name)
+        return as_tensor(torch.as_tensor(value, device="cpu"), name)
 
 
 def widened(tensor: Tensor) -> Tensor:

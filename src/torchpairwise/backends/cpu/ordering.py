@@ -32,7 +32,7 @@ def spatial_order(points: Tensor) -> Tensor:
     records = points.new_zeros(items, count, 1 << features.bit_length())
     torch.nan_to_num(points, out=records[..., :features])
     indices = records.view(torch.int32 if points.dtype == torch.float32 else torch.int64)[..., -1]
-    indices.copy_(torch.arange(count))
+    indices.copy_(torch.arange(count, device="cpu"))
     library = _library(points.dtype, features)
     span = 1 << (count - 1).bit_length()
     while span > SMALLEST_CELL:

@@ -154,7 +154,7 @@ def search(
         return tensor.detach().expand((*batch, *shape)).reshape((items, *shape))
 
     def ordered(tensor: Tensor, order: Tensor) -> Tensor:
-        places = order if items == 1 else order + order.shape[1] * torch.arange(items)[:, None]
+        places = order if items == 1 else order + order.shape[1] * torch.arange(items, device="cpu")[:, None]
         return tensor.flatten(0, 1).index_select(0, places.flatten()).view(tensor.shape)
 
     x, y = (tensors[index] for index in pruned.points)
