@@ -6,6 +6,7 @@ from sklearn.metrics import pairwise as sk
 from torch.testing import assert_close
 
 import torchpairwise as tp
+from torchpairwise.backends.reference import condensed_pairs
 
 X, Y = torch.rand(2, 5, 6, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
 
@@ -186,6 +187,12 @@ def test_mistakes_are_named(call, error, message):
         (lambda: tp.cdist(np.ma.masked_greater(X.numpy(), 0.5)), TypeError, "x1 is a masked array"),
         (lambda: tp.cdist(X, Y.numpy().astype(object)), TypeError, "x2 must hold numbers"),
         (lambda: tp.masks.same_group(np.array(["a", "b"])), TypeError, "labels must hold numbers"),
+        (lambda: tp.knn(X, 3), TypeError, "got 3; without x2, pass the rest by keyword"),
+        (lambda: tp.pairwise_kernels(X, metric="linear"), TypeError, "write kernel='linear'"),
+        (lambda: tp.cdist(X, Y, mode="paired"), TypeError, "fixed mode 'all_pairs'"),
+        (lambda: tp.cdist(X, Y, sp.cosine), TypeError, "must work under torch.vmap"),
+        (lambda: tp.cdist(X, Y, lambda a, b: max(a[0], b[0])), TypeError, "must work under torch.vmap"),
+        (lambda: tp.lazy(X).take([0.5], None), TypeError, "rows must hold integers"),
         (lambda: tp.rbf_kernel(X, gamma="scale"), TypeError, "gamma must be a number or a tensor"),
         (lambda: tp.compare(X, metric=lambda a, b: None), ValueError, "one number for two samples, got None"),
     ],
@@ -193,3 +200,9 @@ def test_mistakes_are_named(call, error, message):
 def test_common_slips_are_named(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_the_last_condensed_pair_is_beyond_32_bits():
+    last = torch.tensor([tp.pdist(torch.empty(65537, 1, device="meta")).numel() - 1])
+    assert last.item() == 2_147_516_415
+    assert [index.item() for index in condensed_pairs(last, 65537)] == [65535, 65536]

@@ -27,6 +27,8 @@ def as_samples(x1: Any, x2: Any) -> tuple[Any, Any]:
         return first, x2
     if isinstance(x2, str):
         raise TypeError(f"x2 must be a tensor or None, got a string; write metric={x2!r}")
+    if isinstance(x2, (int, float)):
+        raise TypeError(f"x2 must be a tensor or None, got {x2}; without x2, pass the rest by keyword")
     return first, first if x2 is x1 else as_tensor(x2, "x2")
 
 

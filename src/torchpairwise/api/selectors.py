@@ -85,39 +85,47 @@ def in_role(metric: Any, role: str) -> Any:
     return metric
 
 
+def _select(x1: Any, x2: Any, metric: Any, mode: str, options: dict[str, Any]) -> Tensor:
+    if "metric" in options:
+        raise TypeError(f"a kernel is named with kernel=, not metric=; write kernel={options['metric']!r}")
+    if "mode" in options:
+        raise TypeError(f"this selector has the fixed mode {mode!r}; compare() takes mode=")
+    return compare(x1, x2, metric, mode=mode, **options)
+
+
 def single_comparison(x1: Any, x2: Any, metric: Any = "euclidean", **options: Any) -> Tensor:
     """Compare one sample `[..., D]` with another, giving `[...]`. See `compare`."""
-    return compare(x1, x2, metric, mode="single", **options)
+    return _select(x1, x2, metric, "single", options)
 
 
 def pairwise_distances(x1: Any, x2: Any = None, metric: Any = "euclidean", **options: Any) -> Tensor:
     """The distances `[..., N, M]` between `x1 [..., N, D]` and `x2 [..., M, D]`. See `compare`."""
-    return compare(x1, x2, in_role(metric, "distance"), mode="all_pairs", **options)
+    return _select(x1, x2, in_role(metric, "distance"), "all_pairs", options)
 
 
 def pairwise_kernels(x1: Any, x2: Any = None, kernel: Any = "rbf", **options: Any) -> Tensor:
     """The similarities `[..., N, M]` between `x1 [..., N, D]` and `x2 [..., M, D]`. See `compare`."""
-    return compare(x1, x2, in_role(kernel, "kernel"), mode="all_pairs", **options)
+    return _select(x1, x2, in_role(kernel, "kernel"), "all_pairs", options)
 
 
 def paired_distances(x1: Any, x2: Any, metric: Any = "euclidean", **options: Any) -> Tensor:
     """The distances `[..., N]` between matching samples of `x1` and `x2 [..., N, D]`. See `compare`."""
-    return compare(x1, x2, in_role(metric, "distance"), mode="paired", **options)
+    return _select(x1, x2, in_role(metric, "distance"), "paired", options)
 
 
 def paired_kernels(x1: Any, x2: Any, kernel: Any = "rbf", **options: Any) -> Tensor:
     """The similarities `[..., N]` between matching samples of `x1` and `x2 [..., N, D]`. See `compare`."""
-    return compare(x1, x2, in_role(kernel, "kernel"), mode="paired", **options)
+    return _select(x1, x2, in_role(kernel, "kernel"), "paired", options)
 
 
 def condensed_distances(x: Any, metric: Any = "minkowski", **options: Any) -> Tensor:
     """The distances `[..., N(N-1)/2]` of the pairs i < j of `x [..., N, D]`, in row order. See `compare`."""
-    return compare(x, None, in_role(metric, "distance"), mode="condensed", **options)
+    return _select(x, None, in_role(metric, "distance"), "condensed", options)
 
 
 def condensed_kernels(x: Any, kernel: Any = "rbf", **options: Any) -> Tensor:
     """The similarities `[..., N(N-1)/2]` of the pairs i < j of `x [..., N, D]`, in row order."""
-    return compare(x, None, in_role(kernel, "kernel"), mode="condensed", **options)
+    return _select(x, None, in_role(kernel, "kernel"), "condensed", options)
 
 
 def cdist(x1: Any, x2: Any = None, metric: Any = "minkowski", **options: Any) -> Tensor:

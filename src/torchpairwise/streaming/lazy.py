@@ -12,7 +12,7 @@ from ..formula.graph import COLUMN, PAIR, ROW
 from . import masks, programs, ranks, statistics, terms
 from .entrywise import Entrywise, combine, exact
 from .expression import Expression
-from .inputs import as_factor, as_indices, as_integer, as_tensor, as_vector, check_chunk_size
+from .inputs import as_factor, as_indices, as_integer, as_integers, as_tensor, as_vector, check_chunk_size
 from .linear import Dims, LinearMap, floating
 from .selection import Selection, as_dtype
 
@@ -163,8 +163,10 @@ class LazyPairwise(Entrywise):
         columns = as_indices(columns, self.shape[-1], self.device, "columns")
         return self.take(rows, columns).to_dense()
 
-    def take(self, rows: Tensor | None, columns: Tensor | None) -> LazyPairwise:
+    def take(self, rows: Any, columns: Any) -> LazyPairwise:
         """The lazy matrix of some rows and columns: int64 `[..., k]`, at least 0, or None for all."""
+        rows = None if rows is None else as_integers(rows, self.device, "rows")
+        columns = None if columns is None else as_integers(columns, self.device, "columns")
         return LazyPairwise(self.padded_with_zeros().restricted(rows, columns))
 
     def split_diagonal(self) -> tuple[LinearMap | None, Tensor | None]:

@@ -87,7 +87,16 @@ class TileFunction:
         function = self.function
         for _ in shape:
             function = torch.vmap(function)
-        entries = function(a.expand(*shape, -1), b.expand(*shape, -1))
+        try:
+            entries = function(a.expand(*shape, -1), b.expand(*shape, -1))
+        except RuntimeError as error:
+            # These are PyTorch's words for a branch on a value, `.item()` and a conversion to NumPy.
+            if not str(error).startswith(("vmap: ", "Cannot access data pointer")):
+                raise
+            raise TypeError(
+                "a metric must work under torch.vmap, with no NumPy, .item(), random draw or branch on a "
+                "value; use PyTorch's functions and torch.where, or make_pairwise with form='broadcast'"
+            ) from error
         if entries.numel() != math.prod(shape):
             got = tuple(entries.shape[len(shape) :])
             raise ValueError(f"a metric must return one number for two samples, got shape {got}; reduce it")
