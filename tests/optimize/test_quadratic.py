@@ -52,6 +52,23 @@ def test_a_support_vector_machine_is_scikit_learns(dtype):
     assert_close(decisions.numpy(), peer.decision_function(x), rtol=0, atol=2e-3)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_large_penalties_converge_within_the_default_limit(dtype):
+    x = normal(200, 2)
+    labels = (x.norm(dim=1) - 1.2 + normal(200, seed=1) / 4).sign()
+    Q, penalties = (
+        (dense_rbf(x, x, 0.5) * labels * labels[:, None]).to(dtype),
+        torch.tensor([[0.1, 100, 1000]]),
+    )
+    result = box_qp(Q, -torch.ones(200, 3, dtype=dtype), lower=0, upper=penalties, equality=(labels, 0))
+    for penalty, solution, objective in zip(penalties[0], result.solution.T, result.objective, strict=True):
+        peer = SVC(C=penalty.item(), gamma=0.5, tol=1e-8).fit(x, labels)
+        weights, support = torch.tensor(peer.dual_coef_[0]), x[peer.support_]
+        expected = weights @ dense_rbf(support, support, 0.5) @ weights / 2 - weights.abs().sum()
+        assert objective.item() == pytest.approx(expected.item(), rel=1e-4)
+        assert solution.nonzero()[:, 0].tolist() == sorted(peer.support_)
+
+
 def test_items_and_columns_are_independent():
     Q, q = torch.stack([with_eigenvalues(decades(n, 6)) for n in (1, 2)]), normal(6, 3)
     levels = torch.tensor([1.0, 2, 99])
@@ -61,6 +78,18 @@ def test_items_and_columns_are_independent():
     )
     alone = box_qp(Q[1], q[:, 1], lower=0, upper=1, equality=(torch.ones(6), 2), rtol=1e-9)
     assert_close(result.solution[1, :, 1], alone.solution)
+
+
+@pytest.mark.parametrize("far", [1e10, 3e38])
+def test_a_bound_that_stands_for_infinity_costs_no_accuracy(far):
+    Q, q, ones = with_eigenvalues(decades(1, 9)).float(), normal(9, dtype=torch.float32), torch.ones(9)
+    system = torch.cat([torch.cat([Q, ones[:, None]], 1), torch.cat([ones, torch.zeros(1)])[None]])
+    expected = torch.linalg.solve(system.double(), torch.cat([-q, torch.ones(1)]).double())[:9]
+    result = box_qp(Q, q, lower=-far, upper=far, equality=(ones, 1))
+    assert_close(result.solution, expected.float(), rtol=0, atol=1e-3)
+    near, wide = (box_qp(Q, q, lower=0, upper=upper, equality=(ones, 1)).solution for upper in (1, far))
+    assert_close(near, wide, rtol=0, atol=1e-3)
+    assert box_qp(Q, q, lower=0, upper=far, equality=(ones, -1), check=False).status == QPStatus.INFEASIBLE
 
 
 def test_failures_have_names():

@@ -2,6 +2,7 @@
 
 The method is projected gradients with Barzilai-Borwein steps, alternating adaptively between the long and the
 short one, under a line search that need not descend at every step. An iteration takes one product.
+A small problem that this leaves unsolved is ill conditioned, and goes to an interior-point method.
 """
 
 from __future__ import annotations
@@ -14,17 +15,23 @@ import torch
 from torch import Tensor
 
 from ..linalg.arguments import Columns, as_columns, as_square, beside, refuse_gradients, stopping_rule
+from ..linalg.automatic import LARGEST_FACTORIZED
 from ..linalg.driver import DEFAULT_RTOL, HIGHEST_FLOOR, LEAST_PROGRESS, RUNNING, System, first_that_holds
 from ..linalg.driver import column_inner as inner
 from ..linalg.failure import check_status
+from ..linalg.factorization import stored
 from ..linalg.symmetry import require_symmetric
 from ..linalg.systems import starting_point, system_of
+from . import quadratic_interior
 
 # A step may reach the highest of this many earlier objectives.
 MEMORY = 20
 # The short step is taken while it is below this share of the long one.
 SHORT_SHARE = 0.5
 LONGEST_STEP = 1e8  # times the reciprocal of the largest curvature
+LONGEST_FIRST_MOVE = 1e12  # so that a bound that stands for infinity overflows nothing
+# The interior-point method waits for this many steps, and holds several times this many entries.
+LEAST_PATIENCE, MOST_STORED_ENTRIES = 200, LARGEST_FACTORIZED**2
 
 
 class QPStatus(IntEnum):
@@ -70,7 +77,8 @@ class Region(NamedTuple):
 
         # The excess falls as the shift grows, linearly between the shifts at which an entry meets a bound.
         kinks = torch.cat([(point - self.lower) / self.normal, (point - self.upper) / self.normal], -2)
-        kinks = kinks.nan_to_num(0, 0, 0).sort(-2).values
+        # With a shift of zero among them, one end of the last interval is near, however wide the box is.
+        kinks = torch.cat([kinks.nan_to_num(0, 0, 0), torch.zeros_like(self.level)], -2).sort(-2).values
         low = torch.zeros_like(self.level, dtype=torch.int64)
         high = low + kinks.shape[-2] - 1
         for _ in range(kinks.shape[-2].bit_length()):
@@ -78,7 +86,9 @@ class Region(NamedTuple):
             is_over = shifted(kinks.gather(-2, middle))[1] > 0
             low, high = torch.where(is_over, middle, low), torch.where(is_over, high, middle)
         (left, over), (right, under) = shifted(kinks.gather(-2, low)), shifted(kinks.gather(-2, high))
-        return left.lerp(right, (over / (over - under)).nan_to_num(0).clamp(0, 1))
+        from_left = left.lerp(right, (over / (over - under)).nan_to_num(0).clamp(0, 1))
+        from_right = right.lerp(left, (under / (under - over)).nan_to_num(0).clamp(0, 1))
+        return torch.where(over.abs() <= under.abs(), from_left, from_right)
 
     def optimality(self, x: Tensor, gradient: Tensor) -> Tensor:
         return _largest(x - self.project(x - gradient))
@@ -125,7 +135,7 @@ def _descend(
     whether a negative one was found."""
     steps, active = torch.zeros_like(budget), budget > 0
     is_concave, steepest, objective = torch.zeros_like(active), torch.zeros_like(goal), torch.zeros_like(goal)
-    length = _largest(region.upper - region.lower) / _largest(gradient)
+    length = _largest(region.upper - region.lower).clamp(max=LONGEST_FIRST_MOVE) / _largest(gradient)
     objectives, short_lengths = deque([objective], MEMORY), deque[Tensor](maxlen=5)
     while active.any():
         direction = region.project(x - length * gradient) - x
@@ -155,6 +165,21 @@ def _descend(
         steps = steps + active
         active = active & (region.optimality(x, gradient) > goal) & (steps < budget)
     return x, steps, steepest, is_concave
+
+
+def _patience(linear: Tensor, max_iter: int) -> int:
+    """The gradient steps before the interior-point method, which costs about as much as N of them."""
+    size = linear.shape[-2]
+    if linear.numel() * size > MOST_STORED_ENTRIES:
+        return max_iter
+    return min(max(min(size, max_iter - 2 * quadratic_interior.MOST_ITERATIONS), LEAST_PATIENCE), max_iter)
+
+
+def _from_inside(Q: Tensor, linear: Tensor, region: Region, budget: Tensor) -> tuple[Tensor, Tensor]:
+    """The interior-point solutions, with the entries that belong on a bound exactly there, and the steps."""
+    as_items = (part.mT[..., None] for part in (linear, *region[:4], budget))
+    x, steps = (part[..., 0].mT for part in quadratic_interior.minimize(Q[..., None, :, :], *as_items))
+    return region.project(x - (Q @ x + linear) / torch.linalg.matrix_norm(Q, keepdim=True)), steps
 
 
 def box_qp(
@@ -195,9 +220,9 @@ def box_qp(
         )
 
     def is_feasible(x: Tensor) -> Tensor:
-        return region.violation(x) <= (4 * eps + 1e-12) * inner(
-            region.normal.abs(), region.lower.abs().maximum(region.upper.abs())
-        )
+        # Judged by the point, since a distant bound would excuse any violation.
+        drift = 1e-10 * _largest(x).maximum((region.upper - region.lower).clamp(max=1))
+        return region.violation(x) <= inner(region.normal.abs(), 4 * eps * x.abs() + drift)
 
     x, gradient, error = examine(region.project(torch.zeros_like(linear)))
     reference, is_empty = error, (region.lower > region.upper).any(-2, keepdim=True) | ~is_feasible(x)
@@ -214,11 +239,18 @@ def box_qp(
         (error <= tolerance, 0),
         otherwise=RUNNING,
     )
-    iterations = torch.zeros_like(status)
+    iterations, limit = torch.zeros_like(status), _patience(linear, stopping.max_iter)
     while (active := status == RUNNING).any():
-        goal, budget = (tolerance / 2).maximum(eps * error), active * (stopping.max_iter - iterations)
+        goal, budget = (tolerance / 2).maximum(eps * error), active * (limit - iterations)
         x, steps, steepest, is_concave = _descend(system, region, x, gradient, goal, budget, eps)
         previous, (x, gradient, error), iterations = error, examine(x), iterations + steps
+        is_slow = active & ~is_concave & (iterations >= limit) & (error > tolerance)
+        if limit < stopping.max_iter and is_slow.any():
+            budget, limit = is_slow * (stopping.max_iter - iterations), stopping.max_iter
+            inside, steps = _from_inside(stored(matrix.detach(), torch.float64), linear, region, budget)
+            is_better = is_slow & (examine(inside)[2] < error)
+            (x, gradient, error), iterations = examine(torch.where(is_better, inside, x)), iterations + steps
+            previous = torch.where(is_slow, torch.inf, previous)
         if stopping.rtol is None:
             tolerance = tolerance.fmax(
                 (eps * (1 + steepest) * _largest(x)).minimum(HIGHEST_FLOOR * reference)
