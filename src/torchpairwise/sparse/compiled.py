@@ -55,17 +55,23 @@ def consumer_of(text: str) -> Consumer | None:
     return Consumer(program.reduction, roots[0], constant(1) if stores else roots[1])
 
 
-def _extremes(values: Tensor, panel: int) -> tuple[Tensor, Tensor]:
-    """The least and the greatest `[panels, 2]`: of each panel, and of that panel with all that follow."""
+def _extremes(values: Tensor, panel: int, has_entries: Tensor) -> list[Tensor]:
+    """The least and the greatest of each group of columns that the sweep bounds."""
+    if not len(values):
+        return [values, values]
     least, greatest = values.view(-1, panel).aminmax(dim=1)
     onward = least.flip(0).cummin(0).values.flip(0), greatest.flip(0).cummax(0).values.flip(0)
-    return torch.stack([least, onward[0]], 1), torch.stack([greatest, onward[1]], 1)
+    touchable = values.where(has_entries, values[has_entries.byte().argmax()]).aminmax()
+    groups = zip((least, greatest), onward, touchable, strict=True)
+    return [torch.cat([torch.stack([own, rest], 1).flatten(), last[None]]) for own, rest, last in groups]
 
 
 class Columns:
     """Some of the second side's rows, by feature. For a search, like ones share a panel."""
 
-    def __init__(self, run: Pass, sides: Mapping[Node, Tensor], samples: Tensor, for_search: bool) -> None:
+    def __init__(
+        self, run: Pass, sides: Mapping[Node, Tensor], samples: Tensor, dtype: torch.dtype, for_search: bool
+    ) -> None:
         self.count, panel = len(samples), sweep.panel_width(len(samples))
         numbers = {
             leaf: x[samples] for leaf, x in sides.items() if leaf.axes == COLUMN and leaf.feature is None
@@ -77,15 +83,16 @@ class Columns:
         pattern, count = run.patterns[COLUMN], int(run.patterns[COLUMN].lengths[samples].sum())
         carried = [sides[leaf] for leaf in run.formula.vectors(COLUMN)]
         starts, postings = transposed(
-            pattern.starts, pattern.columns, pattern.width, samples[order], count, carried
+            pattern.starts, pattern.columns, pattern.width, samples[order], count, carried, dtype
         )
         self.order = torch.cat([order, order[-1:].expand(-self.count % panel)])
+        has_entries = pattern.lengths[samples[self.order]] > 0
         self.arguments: dict[str, Any] = {
             "width": self.count,
             "panel": panel,
             "panels": len(self.order) // panel,
             "order": self.order,
-            "least order": _extremes(self.order, panel)[0],
+            "least order": _extremes(self.order, panel, has_entries)[0],
             f"samples {COLUMN}": samples[self.order],
             "posting starts": starts,
             "postings": postings,
@@ -94,7 +101,7 @@ class Columns:
         }
         for leaf, values in numbers.items():
             self.arguments[leaf.attribute] = placed = values[self.order]
-            ends = zip(sweep.panel_ends(leaf), _extremes(placed, panel), strict=True)
+            ends = zip(sweep.panel_ends(leaf), _extremes(placed, panel, has_entries), strict=True)
             self.arguments |= {end.attribute: extremes for end, extremes in ends}
         # The terms that a row like these columns would meet, judged by some of the entries.
         some = pattern.columns[:: len(pattern.columns) // 1024 + 1]

@@ -30,6 +30,8 @@ from .pattern import Pattern
 MOST_FEATURES_PER_ENTRY = 16
 # A band of tiles fills the vector lanes with its rows.
 FEWEST_ROWS = 16
+# A sweep numbers its columns in 32 bits.
+MOST_COLUMNS = 2**30
 
 
 class Blocks:
@@ -41,7 +43,7 @@ class Blocks:
         self.sides: dict[Node, Tensor] = {}
         for axis in merged.SIDES:
             if self.run.is_compiled:
-                self.sides |= merged.side_values(self.run.formula, axis, self.run.arguments)
+                self.sides |= merged.side_values(self.run.formula, axis, self.run.arguments, self.dtype)
             else:
                 self.sides |= portable.side_values(self.run, axis)
         self._latest: tuple[Tensor, bool, Any] | None = None
@@ -50,7 +52,7 @@ class Blocks:
         """Bands of rows, and the items of a batch, often face the same columns one after another."""
         if self._latest is None or not self._latest[0].equal(columns) or self._latest[1] != for_search:
             laid_out = (
-                compiled.Columns(self.run, self.sides, columns, for_search)
+                compiled.Columns(self.run, self.sides, columns, self.dtype, for_search)
                 if self.run.is_compiled
                 else self.run.patterns[COLUMN].by_column(columns)
             )
@@ -87,11 +89,12 @@ class SparseTiles(TileFunction):
 
     @property
     def tile_pairs(self) -> int:
-        return max(TILE_ELEMENTS // max(math.prod(self.shape[:-2]), 1), FEWEST_ROWS * self.shape[-1])
+        pairs = max(TILE_ELEMENTS // max(math.prod(self.shape[:-2]), 1), FEWEST_ROWS * self.shape[-1])
+        return min(pairs, MOST_COLUMNS)
 
     @property
     def least_width(self) -> int:
-        return self.shape[-1]
+        return min(self.shape[-1], MOST_COLUMNS)
 
     @eager
     def paired(self, a: Tensor, b: Tensor) -> Tensor:
@@ -127,7 +130,7 @@ class SparseTiles(TileFunction):
         consumer, others = compiled.consumer_of(text), [x for x in operands if isinstance(x, Tensor)]
         batch, rows, columns, *_ = measure(parse(text), [x.shape for x in operands])
         can_sweep = blocks.run.is_compiled and is_plain(others) and not is_differentiated(others)
-        if consumer is None or not can_sweep or 0 in (*batch, rows) or columns >= 2**31:
+        if consumer is None or not can_sweep or 0 in (*batch, rows) or max(rows, columns) > MOST_COLUMNS:
             return evaluate_in_tiles(text, ready, numbers, settings)
 
         def items(tensor: Tensor, rank: int) -> Tensor:

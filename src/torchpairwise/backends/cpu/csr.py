@@ -148,32 +148,34 @@ def transposed(
     rows: Tensor,
     count: int,
     carried: Sequence[Tensor] | None = None,
+    dtype: torch.dtype = torch.int64,
 ) -> tuple[Tensor, Tensor]:
     """A counting sort by column of the `count` entries in `rows`. A single row need not be in order.
 
-    Gives where each column starts, and an int64 table. It is `[2, count]`: each entry's row, as a place in
-    `rows`, and its own place in `columns`. With `carried`, it is `[count, 1 + len(carried)]`: the row, then
-    the bits of the entry's value in each of these float64 tensors.
+    Gives where each column starts, and a table `[2, count]`: each entry's row, as a place in `rows`, and its
+    own place in `columns`. With `carried` tensors of `dtype`, the table is `[count, 1 + len(carried)]`: the
+    row, as an integer of that size, then the entry's value in each.
     """
     cursors = allocated(width + 1, dtype=torch.int64).zero_()
-    table = allocated(*((2, count) if carried is None else (count, 1 + len(carried))), dtype=torch.int64)
+    table = allocated(*((2, count) if carried is None else (count, 1 + len(carried))), dtype=dtype)
     ranges = workers_for(width, 8 * count) if len(rows) > 1 else 1
     arguments = {"starts": starts, "columns": columns, "rows": rows, "cursors": cursors, "table": table}
     sizes = {"height": len(rows), "width": width, "count": count, "ranges": ranges}
     values = {f"carried {place}": tensor for place, tensor in enumerate(carried or ())}
-    _transposition(None if carried is None else len(carried)).run(
+    _transposition(None if carried is None else len(carried), f"i{8 * dtype.itemsize}").run(
         ranges, 0, arguments | sizes | values, ranges
     )
     return cursors, table
 
 
 @functools.cache
-def _transposition(carried: int | None) -> Tasks:
+def _transposition(carried: int | None, word: str) -> Tasks:
     """Each task sorts a range of the columns."""
 
     def body(tasks: Tasks, task: Value) -> None:
-        function, names = tasks.function, ("columns", "rows", "cursors", "table")
-        columns, rows, cursors, table = (tasks.pointer(name, "i64") for name in names)
+        function, names = tasks.function, ("columns", "rows", "cursors")
+        columns, rows, cursors = (tasks.pointer(name, "i64") for name in names)
+        table = tasks.pointer("table", word)
         low, high = (tasks["width"] * (task + n) // tasks["ranges"] for n in (0, 1))
         before = function.variable(0)
 
@@ -211,8 +213,8 @@ def _transposition(carried: int | None) -> Tasks:
             if carried is None:
                 table[slot], (table + tasks["count"])[slot] = place, entry
             else:
-                values = [tasks.pointer(f"carried {n}", "i64")[entry] for n in range(carried)]
-                for field, word in enumerate([place, *values]):
-                    (table + slot * (1 + carried))[field] = word
+                values = [tasks.pointer(f"carried {n}", word)[entry] for n in range(carried)]
+                for field, bits in enumerate([place.to(word), *values]):
+                    (table + slot * (1 + carried))[field] = bits
 
     return Tasks(body)

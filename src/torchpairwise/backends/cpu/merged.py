@@ -15,6 +15,7 @@ from ..lowering import FORMATS, lower
 from .csr import allocated
 from .elementwise import Evaluator
 from .folding import TOTAL, folding
+from .frame import ELEMENTS
 from .tasks import Tasks
 from .values import Pointer, Value, select, smaller
 
@@ -153,29 +154,33 @@ class Merged:
             yield column, column, known
 
 
-def side_values(formula: SparseFormula, axis: int, arguments: Mapping[str, Any]) -> dict[Node, Tensor]:
-    """The operands that `formula.sides[axis]` names."""
+def side_values(
+    formula: SparseFormula, axis: int, arguments: Mapping[str, Any], dtype: torch.dtype
+) -> dict[Node, Tensor]:
+    """The operands that `formula.sides[axis]` names. Those with a number for each entry are in `dtype`."""
     count, entries = len(arguments[f"starts {axis}"]) - 1, len(arguments[f"columns {axis}"])
     found = {
-        leaf: allocated(count if leaf.feature is None else entries, dtype=torch.float64)
+        leaf: allocated(count, dtype=torch.float64)
+        if leaf.feature is None
+        else allocated(entries, dtype=dtype)
         for leaf in formula.sides[axis]
     }
     results = {leaf.attribute: tensor for leaf, tensor in found.items()}
-    _side_kernel(formula, axis).run(count, WORK_PER_ENTRY * (count + entries), {**arguments, **results})
+    kernel = _side_kernel(formula, axis, ELEMENTS[dtype])
+    kernel.run(count, WORK_PER_ENTRY * (count + entries), {**arguments, **results})
     return found
 
 
 @functools.lru_cache(maxsize=256)
-def _side_kernel(formula: SparseFormula, axis: int) -> Tasks:
+def _side_kernel(formula: SparseFormula, axis: int, real: str) -> Tasks:
     def body(tasks: Tasks, row: Value) -> None:
         sample, side = Merged(tasks, {axis: row}), formula.sides[axis]
         for leaf, node in zip(side, lowered(*side.values()), strict=True):
-            result = tasks.pointer(leaf.attribute, "double")
             if leaf.feature is None:
-                result[row] = sample.scalar(node)
+                tasks.pointer(leaf.attribute, "double")[row] = sample.scalar(node)
             else:
                 for features, entry in sample.along(node, axis):
-                    result[entry] = features(node)
+                    tasks.pointer(leaf.attribute, real)[entry] = features(node).to(real)
 
     return Tasks(body)
 

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, constant, offset, rewrite, walk, where
 from ...formula.intervals import ANYTHING, Interval, all_of, enclose, possible
 from ..lowering import FORMATS, lower
-from .elementwise import Evaluator
+from .elementwise import Evaluator, maximum, minimum
 from .merged import Merged, SparseFormula, lowered, named
 from .sweep_consumers import CONSUMERS, Store
 from .target import host
@@ -29,6 +30,8 @@ PANEL_STEP = 64
 SCANNED_PER_TOUCHED = 4
 # How many entries early the postings, and the table that leads to them, are fetched.
 AHEAD, FAR_AHEAD = 12, 128
+# A row stops testing bounds on its touched columns once they have let this many through in vain.
+PATIENCE = 24
 
 _PARTS = 2
 
@@ -89,8 +92,10 @@ class _Row:
         places = tasks["panels"] * tasks["panel"]
         sums = tasks.pointer("sums", "double") + tasks.worker * len(self.terms) * places
         self.sums = {leaf: sums + count * places for count, leaf in enumerate(formula.shared)}
+        # A touched column is marked once it has been judged.
         self.marks = tasks.pointer("marks", "i8") + tasks.worker * places
         self.listed = tasks.pointer("lists", "i64") + tasks.worker * (places + tasks["panel"] + PANEL_STEP)
+        self.patience = self.function.variable(0)
         self.lanes = host().vector_bytes // 8
         self.of_row = {
             node: tasks.pointer(node.attribute, "double")[self.sample if node.axes else 0]
@@ -140,21 +145,21 @@ class _Row:
 
     def _posting(self, number: Value) -> Pointer:
         """A column's place, then its values for the feature."""
-        return self.tasks.pointer("postings", "i64") + number * (1 + len(self.formula.vectors(COLUMN)))
+        return self.tasks.pointer("postings", self.real) + number * (1 + len(self.formula.vectors(COLUMN)))
 
     def _scatter(self) -> Iterator[Value]:
         """Add the row's terms to the sums, giving each place as it is touched."""
+        rows, columns = self.formula.vectors(ROW), self.formula.vectors(COLUMN)
         for entry in self._entries():
             self._holders(entry + FAR_AHEAD).prefetch()
-            for line in (0, 4):
-                (self._posting(self._holders(entry + AHEAD)[0]) + line).prefetch()
-            own = {
-                leaf: self.tasks.pointer(leaf.attribute, "double")[entry]
-                for leaf in self.formula.vectors(ROW)
-            }
+            first, end = self._holders(entry + AHEAD)[0], self._holders(entry + AHEAD)[1]
+            for number in (first, (first + end) >> 1, end - 1):
+                self._posting(number).prefetch()
+            own = {leaf: self.tasks.pointer(leaf.attribute, self.real)[entry].to("double") for leaf in rows}
             for number in self.function.range(self._holders(entry)[0], self._holders(entry)[1]):
-                place, values = self._posting(number)[0], self._posting(number).cast("double") + 1
-                other = {leaf: values[field] for field, leaf in enumerate(self.formula.vectors(COLUMN))}
+                posting = self._posting(number)
+                place = posting[0].as_integer().to("i64")
+                other = {leaf: posting[field].to("double") for field, leaf in enumerate(columns, 1)}
                 terms = Evaluator(self.function, "double", (self.of_row | own | other).__getitem__)
                 for sums, term in zip(self.sums.values(), self.terms, strict=True):
                     sums[place] += terms(term)
@@ -173,8 +178,7 @@ class _Row:
             for place in self._scatter():
                 if not scans:
                     self.listed[count.value] = place
-                    count.value += 1 - self.marks[place].to("i64")
-                    self.marks[place] = 1
+                    count.value += 1
         touched, judged, following = count.value, function.variable(0), function.variable(-1)
         # The first turn judges the touched columns, and each later one what its panel adds to the list.
         with function.repeat(lambda: following.value < tasks["panels"]):
@@ -188,9 +192,9 @@ class _Row:
                 with function.when(matters):
                     for place in self._scan(first, end):
                         self.listed[count.value] = place
-                        count.value += ((place < tasks["width"]) & self.marks[place].eq(0)).to("i64")
-            for slot in function.range(judged.value, count.value):
-                self._judge(self.listed[slot])
+                        count.value += (place < tasks["width"]).to("i64")
+            for place in self._worth_judging(judged.value, count.value, panel < 0):
+                self._judge(place)
             judged.value = count.value = touched
             with function.when(scans_all & (panel >= 0)):
                 zeros = function.filled(function.constant(0, "double"), self.lanes, _PARTS)
@@ -203,18 +207,51 @@ class _Row:
                 array[place] = 0
         self.consumer.finish()
 
-    def _may_matter(self, group: Value) -> Value:
-        """False only if no column of a group that shares no feature with the row can be taken.
+    def _worth_judging(self, first: Value, end: Value, are_touched: Value) -> Iterator[Value]:
+        """The listed places, each once, less those whose sums lie in a box that matters in no column.
 
-        Group 2p is panel p, and group 2p + 1 is that panel with all that follow.
+        The box grows while that can be shown, and stays valid since consumers only get harder to please.
         """
-        leaves = {leaf: panel_ends(leaf) for leaf in self.formula.sides[COLUMN]} | {offset(): ANYTHING}
-        unshared = dict.fromkeys(self.sums, constant(0))
+        function = self.function
+        box = [
+            [function.variable(function.constant(far, "double")) for far in (math.inf, -math.inf)]
+            for _ in self.sums
+        ]
+        self.patience.value = select(are_touched, PATIENCE, -(2**62))
+        for slot in function.range(first, end):
+            place = self.listed[slot]
+            found = [(sums[place], *ends) for sums, ends in zip(self.sums.values(), box, strict=True)]
+            is_inside = are_touched
+            for total, low, high in found:
+                is_inside &= (low.value <= total) & (total <= high.value)
+            with function.when(~is_inside), function.when(self.marks[place].eq(0)):
+                matters = function.variable(function.constant(1, "i1"))
+                with function.when(self.patience.value > 0):
+                    wider = [
+                        (minimum(low.value, total), maximum(high.value, total)) for total, low, high in found
+                    ]
+                    matters.value = self._may_matter(2 * self.tasks["panels"], wider)
+                    self.patience.value -= matters.value.to("i64")
+                    for variable, value in zip(chain(*box), chain(*wider), strict=True):
+                        variable.value = select(matters.value, variable.value, value)
+                with function.when(matters.value):
+                    self.marks[place] = are_touched.to("i8")
+                    yield place
+
+    def _may_matter(self, group: Value, box: Sequence[tuple[Value, Value]] = ()) -> Value:
+        """False only if no column of a group can be taken whose sums lie in the `box`, or else are 0.
+
+        Group 2p is panel p, and 2p + 1 that panel with all that follow. The last is all but empty columns.
+        """
+        varying = [*self.formula.sides[COLUMN], *self.sums]
+        leaves = {leaf: panel_ends(leaf) for leaf in varying} | {offset(): ANYTHING}
+        unshared = {} if box else dict.fromkeys(self.sums, constant(0))
 
         def bounds(node: Node) -> Interval:
             return _enclosed(rewrite([node], given=unshared)[0], leaves)
 
         inner = self._inner(group)
+        inner.known |= dict(zip(chain(*map(panel_ends, self.sums)), chain(*box), strict=False))
         is_accurate = inner.truth(all_of([bounds(low).high <= bounds(high).low for low, high in self.limits]))
         ends = panel_ends(ENTRY)
         outer = self._outer(
@@ -222,13 +259,9 @@ class _Row:
         )
         varying = [node for node in walk([self.entry, self.eligible]) if not node.args and node.axes & COLUMN]
         spans = dict.fromkeys(varying, ANYTHING) | {ENTRY: ends}
-        least, first_index = (
-            outer(enclose(self.entry, spans).low),
-            self.tasks.pointer("least order", "i64")[group],
-        )
-        return ~is_accurate | (
-            outer.truth(possible(self.eligible, spans)) & self.consumer.may_take(least, first_index)
-        )
+        first_index = self.tasks.pointer("least order", "i64")[group]
+        may_take = self.consumer.may_take(outer(enclose(self.entry, spans).low), first_index)
+        return ~is_accurate | (outer.truth(possible(self.eligible, spans)) & may_take)
 
     def _scan(self, first: Value, end: Value) -> Iterator[Value]:
         """The places that need judging."""
@@ -261,6 +294,7 @@ class _Row:
         with function.when(self.consumer.may_take(entry, function.constant(0))):  # noqa: SIM117
             with function.when(outer.truth(self.eligible)):
                 self.consumer.take(entry, self._index(place))
+                self.patience.value += 1
 
 
 def panel_width(columns: int) -> int:
