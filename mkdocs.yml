@@ -11,6 +11,7 @@ nav:
       - streaming.md
       - neighbors.md
       - solvers.md
+      - structured.md
       - sparse.md
       - gpu.md
   - Other ways in:

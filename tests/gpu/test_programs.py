@@ -119,10 +119,17 @@ def test_mixed_storage(storage, rows):
     check(job._replace(tensors=tensors))
 
 
-@pytest.mark.parametrize("consumer", ["listed", "listed_by_row", "listed_by_column"])
+@pytest.mark.parametrize("consumer", ["listed_by_row", "listed_by_column"])
 @pytest.mark.parametrize(("side", "index"), [(0, 20), (1, 2**62)])
-def test_a_listed_index_out_of_range_raises(consumer, side, index):
+def test_a_sum_over_a_bad_list_is_nan_without_waiting_for_the_device(consumer, side, index):
     job = job_for(consumer, Shape(20, 30, 2, listed=9), F32)
+    job.tensors[side][-1] = index
+    assert all(result.isnan().all() for result in run(job.text, job.tensors, job.numbers))
+
+
+@pytest.mark.parametrize(("side", "index"), [(0, 20), (1, 2**62)])
+def test_a_listed_index_out_of_range_raises(side, index):
+    job = job_for("listed", Shape(20, 30, 2, listed=9), F32)
     job.tensors[side][-1] = index
     with pytest.raises(ValueError, match="beyond the last row or column"):
         check(job)

@@ -152,6 +152,8 @@ def run(
         for output in outputs:
             ask_for_huge_pages(output)
     workspace = torch.empty(launch.workspace_bytes, dtype=torch.uint8, device=_CPU)
+    if launch.workspace_bytes >= 2 * HUGE_PAGE:
+        ask_for_huge_pages(workspace)
     data = launch.pack_data(*[tensor.data_ptr() for tensor in (*tensors, *outputs)])
     arguments = (launch.sizes, data, launch.pack_numbers(*numbers), workspace.data_ptr(), parallel_for())
 

@@ -62,7 +62,7 @@ def variant_for(
         storage,
         short=tuple((axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= unrolled),
         bold=is_bold,
-        dot_form=is_bold and features >= target.shortest_dot_form,
+        dot_form=is_bold and min(features, laned // 2, streamed // 2) >= target.shortest_dot_form,
         deep=features > LONGEST_SHALLOW,
         narrow=is_grid and laned * dtype.itemsize <= target.vector_bytes,
         long=program.selects and streamed >= 2**32,

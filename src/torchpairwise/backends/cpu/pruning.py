@@ -21,7 +21,7 @@ from .target import Target, host
 from .tree import LEAF, box_ends
 
 # With fewer samples on a side, or fewer pairs, looking at every pair is faster than ordering the points.
-FEWEST_SAMPLES, FEWEST_PAIRS = 1024, 2**24
+FEWEST_SAMPLES, FEWEST_PAIRS = 1024, 2**23
 # An index travels as two numbers that float32 holds exactly, when the formula uses it.
 LOW_BITS = 2**20 - 1
 

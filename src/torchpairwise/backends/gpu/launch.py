@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ...formula.graph import COLUMN, PAIR, ROW
-from ...formula.program import Sizes, broadcast_batches, measure, parse, results
+from ...formula.program import OUT_OF_RANGE, Program, Sizes, broadcast_batches, measure, parse, results
 from .. import reference
 from . import rowwise
 from .plan import Plan, Side, load, variant_for
@@ -218,15 +218,22 @@ class _Run:
             else self.collect()
         )
 
-    def checked(self, outputs: list[Tensor]) -> list[Tensor]:
+    def checked(self, program: Program, outputs: list[Tensor]) -> list[Tensor]:
         """Raise for a failed check. A graph under capture cannot wait for the answer, and gives NaN."""
         flags = self.tensors["flags"]
-        if is_capturing(self.device):
+        if is_capturing(self.device) or (self.plan.messages == (OUT_OF_RANGE,) and _has_own_list(program)):
             return [t.masked_fill_(flags.any(), math.nan) if t.is_floating_point() else t for t in outputs]
         for message, failed in zip(self.plan.messages, flags.tolist(), strict=True):
             if failed:
                 raise ValueError(message)
         return outputs
+
+
+def _has_own_list(program: Program) -> bool:
+    """Whether the listed pairs come from a search, which also gave their entries, or from a forward pass that
+    has checked them. Neither is worth waiting for the device."""
+    root = program.roots[0]
+    return program.keep != PAIR or (root.op == "declared" and root.args[0].op == "operand")
 
 
 def is_capturing(device: torch.device) -> bool:
@@ -258,4 +265,4 @@ def run(
     with torch.cuda.device(-1 if device.index is None else device.index):
         work = _Run(plan, sizes, [_moved(tensor.detach(), device) for tensor in tensors], numbers, dtype, k)
         outputs = work.compute()
-        return work.checked(outputs) if plan.messages else outputs
+        return work.checked(program, outputs) if plan.messages else outputs
