@@ -18,8 +18,8 @@ from ..linalg.arguments import Columns, as_columns, as_square, beside, refuse_gr
 from ..linalg.automatic import LARGEST_FACTORIZED
 from ..linalg.driver import DEFAULT_RTOL, HIGHEST_FLOOR, LEAST_PROGRESS, RUNNING, System, first_that_holds
 from ..linalg.driver import column_inner as inner
-from ..linalg.failure import check_status
 from ..linalg.factorization import stored
+from ..linalg.failure import check_status
 from ..linalg.symmetry import require_symmetric
 from ..linalg.systems import starting_point, system_of
 from . import quadratic_interior
