@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
@@ -64,6 +65,16 @@ def test_queries_match_nearest_neighbors(queries):
         assert_allclose(np.concatenate(part), np.concatenate(reference))
 
 
+@pytest.mark.parametrize("metric", ["minkowski", "cosine"])
+def test_sparse_samples_give_the_graph_of_the_dense_ones(metric):
+    fitted, queries = (np.where(points > 0.3, points, 0) for points in (X, QUERIES))
+    for original, options in ((KNeighborsTransformer, {}), (RadiusNeighborsTransformer, {"radius": 0.4})):
+        ours = NeighborsTransformer(metric=metric, **options).fit(scipy.sparse.coo_array(fitted))
+        expected = original(metric=metric, **options).fit(fitted).transform(queries)
+        for given in (queries, scipy.sparse.csr_matrix(queries)):
+            assert_allclose(ours.transform(given).toarray(), expected.toarray(), atol=1e-12)
+
+
 def test_dbscan():
     points = make_blobs(200, 5, centers=4, random_state=0)[0]
     pipeline = make_pipeline(NeighborsTransformer(radius=1.8), DBSCAN(1.8, metric="precomputed"))
@@ -86,9 +97,10 @@ def test_isomap():
 
 
 @pytest.mark.parametrize("dtype", [bool, np.float32])
-def test_a_ratio_of_counts_on_the_radius_is_within_it(dtype):
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_array])
+def test_a_ratio_of_counts_on_the_radius_is_within_it(dtype, store):
     bits = X < 0.5
-    graph = NeighborsTransformer(radius=0.2, metric="hamming").fit_transform(bits.astype(dtype))
+    graph = NeighborsTransformer(radius=0.2, metric="hamming").fit_transform(store(bits.astype(dtype)))
     assert graph.data.max() == 0.2
     assert graph.nnz == (cdist(bits, bits, "hamming") <= 0.2).sum()
 

@@ -15,9 +15,11 @@ from sklearn.utils.validation import check_is_fitted, check_scalar, validate_dat
 
 from ..api import binding
 from ..api.names import check_choice
+from ..api.sparse_rows import suits_sparse_rows
 from ..api.streamed import lazy
 from ..catalog.entry import Entry
 from ..neighbors.search import Search
+from ..sparse.formats import as_batch
 from ..streaming.inputs import as_tensor
 
 MODES = ("distance", "connectivity")
@@ -71,13 +73,20 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self._key() == "nan_euclidean"
+        tags.input_tags.sparse = (
+            suits_sparse_rows(entry) if (entry := self._entry()) else callable(self.metric)
+        )
         return tags
 
-    def _key(self) -> str | None:
+    def _entry(self) -> Entry | None:
         try:
-            return getattr(binding.resolve(self.metric), "key", None)
+            metric = binding.resolve(self.metric)
         except (ValueError, TypeError):  # tags are read before `fit` can report it
             return None
+        return metric if isinstance(metric, Entry) else None
+
+    def _key(self) -> str | None:
+        return getattr(self._entry(), "key", None)
 
     def _validated(self, X: Any, reset: bool) -> Any:
         metric = binding.resolve(self.metric)
@@ -85,6 +94,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             self,
             X,
             reset=reset,
+            accept_sparse="csr",
             ensure_all_finite="allow-nan" if self._key() == "nan_euclidean" else True,
             allow_nd=(
                 metric.sample_ndims[0] if isinstance(metric, Entry) else getattr(metric, "sample_ndim", 1)
@@ -101,7 +111,7 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             )
         self._count(None)
         self._fit_X = self._validated(X, reset=True)
-        self.n_samples_fit_ = self._n_features_out = len(self._fit_X)
+        self.n_samples_fit_ = self._n_features_out = self._fit_X.shape[0]
         exponent = {"p": self.p} if self._key() in ("minkowski", "wminkowski") else {}
         self.effective_metric_, self.effective_metric_params_ = (
             self.metric,
@@ -123,6 +133,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         """With no queries, each fitted sample is one, and is not its own neighbour."""
 
         def placed(array: Any, name: str) -> Any:
+            if scipy.sparse.issparse(array):
+                return as_batch(array, name).to(self.device)
             return as_tensor(array, name).to(self.device) if isinstance(array, np.ndarray) else array
 
         fitted = placed(self._fit_X, "X")
