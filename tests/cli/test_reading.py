@@ -1,7 +1,9 @@
 import math
+import uuid
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -40,6 +42,9 @@ SAME = {
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "capitals": HEADER.upper() + BODY,
     "index of pandas": ",height,weight\n" + BODY,
+    "indices of pandas, saved twice": "".join(
+        f"{index},{line}\n" for index, line in zip(["Unnamed: 0.1", 0, 1, 2], CLEAN.splitlines(), strict=True)
+    ),
     "another kind of id": "Sample ID,height,weight\n" + BODY,
 }
 # A file, what the message must say without the options, and the options.
@@ -83,12 +88,21 @@ def test_other_variants_name_their_cause_and_its_remedy(command, name):
         (CLEAN, "--id name", "has no column called 'name'; its columns are 'id', 'height', 'weight'"),
         (CLEAN + "Total,1.75,1187.75\n", "", "row 5 holds the totals of the rows above"),
         (CLEAN, "--metric hellinger", "row 3: "),
+        ('a,id\n1,x\n2,"y\n3,z\n', "", "the row after row 2 opens a quote that it does not close"),
+        ('id,a\n"x,1\ny,2\n"z,3\nw,4\n', "", "the row after row 1 opens a quote"),
+        ("1.0  2.0\n10.0 2.0\n", "--delimiter space", "row 2 has 2 fields but row 1 has 3; each space"),
         (HEADER, "", "has no rows of samples"),
         ("", "", "is empty"),
     ],
 )
 def test_a_bad_file_gets_one_line_with_file_row_and_cause(command, content, options, message):
     assert f"data.csv: {message}" in command(f"knn {saved(content)} {options}", fails=True)
+
+
+def test_quoted_line_breaks_and_truth_values(command):
+    command("matrix -o out.npz", saved('id,a,b\n"x\n""y""",True,false\nz,FALSE,3\n'))
+    result = np.load("out.npz")
+    assert result["ids"].tolist() == ['x\n"y"', "z"] and result["distances"][0, 1] == pytest.approx(10**0.5)
 
 
 def test_missing_values_suit_nan_euclidean(command):
@@ -132,6 +146,37 @@ def test_bad_parquet(command, cells, message):
     assert f"data.parquet: {message}" in command("knn data.parquet", fails=True)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [pd.Index([100, 2000, 3], name="patient"), pd.Index(IDS, name="name"), pd.RangeIndex(10, 16, 2)],
+)
+def test_the_index_of_a_data_frame_labels_its_samples(command, index):
+    pd.DataFrame(VALUES, index, ["height", "weight"]).to_parquet("data.parquet")
+    assert_clean_result(command, "data.parquet", ids=index.tolist())
+
+
+def test_uuids_come_out_as_text(command):
+    ids = [uuid.UUID(int=2**127 + i) for i in range(3)]
+    column = pa.array([value.bytes for value in ids], pa.uuid())
+    pq.write_table(pa.table({"id": column, "embedding": VALUES.tolist()}), "data.parquet")
+    assert_clean_result(command, "data.parquet", ids=list(map(str, ids)))
+
+
+def test_npz(command):
+    np.savez_compressed("one.npz", VALUES)
+    np.savez("two.npz", a=2 * VALUES, b=VALUES)
+    assert_clean_result(command, "one.npz", ids=[])
+    assert_clean_result(command, "two.npz --tensor b", ids=[])
+    assert "'a', 'b'; choose one with --tensor" in command("knn two.npz", fails=True)
+
+
+def test_the_file_of_an_option_is_an_input(command):
+    np.save("w.npy", np.ones(2))
+    assert "w.npy: is an input" in command(f"knn {saved(CLEAN)} --option w=w.npy -o w.npy", fails=True)
+    for value in ("absent.npy", saved("", "empty.npy"), "[[1],2]"):
+        assert f"--option w={value}: " in command(f"knn data.csv --option w={value}", fails=True)
+
+
 def test_safetensors(command):
     safetensors.numpy.save_file({"a": VALUES}, "one.safetensors")
     safetensors.numpy.save_file({"a": 2 * VALUES, "b": VALUES}, "two.safetensors")
@@ -155,7 +200,7 @@ def test_bad_npy(command, array, message):
     assert f"data.npy: {message}" in command("knn data.npy", fails=True)
 
 
-@pytest.mark.parametrize("name", ["data.npy", "data.safetensors", "data.parquet", "data.xlsx"])
+@pytest.mark.parametrize("name", ["data.npy", "data.npz", "data.safetensors", "data.parquet", "data.xlsx"])
 def test_absent_and_corrupt_files(command, name):
     assert f"{name}: " in command(f"knn {name}", fails=True)
     assert f"{name}: " in command(f"knn {saved(CLEAN, name)}", fails=True)

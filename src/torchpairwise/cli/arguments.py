@@ -39,7 +39,7 @@ def add_shared(parser: argparse.ArgumentParser, endings: str = ".npy, .npz, .par
     add(
         "samples",
         type=Path,
-        help="a .npy, .safetensors, .parquet, .csv or .tsv file with a sample in each row",
+        help="a .npy, .npz, .safetensors, .parquet, .csv or .tsv file with a sample in each row",
     )
     add("references", type=Path, nargs="?", help="the samples to compare with (default: each other)")
     add("-o", "--output", type=Path, metavar="FILE", help=f"ends in {endings} (default: print a table)")
@@ -57,7 +57,7 @@ def add_shared(parser: argparse.ArgumentParser, endings: str = ".npy, .npz, .par
     add = parser.add_argument_group("columns and tensors").add_argument
     add("--id", metavar="COLUMN", help="names the samples in the result (default: a column called id)")
     add("--columns", metavar="A,B,...", help="the features (default: all but the id)")
-    add("--tensor", metavar="NAME", help="which to read from a .safetensors file that holds several")
+    add("--tensor", metavar="NAME", help="which to read from a .npz or .safetensors file that holds several")
 
     add = parser.add_argument_group("CSV").add_argument
     add("--delimiter", type=_delimiter, help="between the input's fields (default: a comma; in .tsv, a tab)")

@@ -19,6 +19,7 @@ import pyarrow.csv
 # A block must hold the longest row.
 _BLOCK_BYTES = 2**24
 _MISSING = pa.array(["", "NA", "N/A", "#N/A", "null", "NULL"])
+_TRUTHS = pa.array(["true", "True", "TRUE", "false", "False", "FALSE"])
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _DELIMITERS = {";": "';'", "\t": "tab", "|": "'|'", ",": "','", " ": "space"}
 
@@ -32,6 +33,8 @@ class DelimitedFile:
         self.encoding = "utf-8-sig" if options.encoding == "utf-8" else options.encoding
         self.has_header = options.header is not False
         table = self._parse()
+        if any(pc.any(pc.match_substring(column, "\n")).as_py() for column in table.columns):
+            self._check_quotes()
         filled = [pc.not_equal(pc.ascii_trim_whitespace(column), "") for column in table.columns]
         # Spreadsheets leave empty rows and columns, and a delimiter at the end of each row.
         kept = [index for index, cells in enumerate(filled) if pc.any(cells).as_py()]
@@ -75,12 +78,23 @@ class DelimitedFile:
                 raise ValueError(self._explain_uneven(uneven[0])) from None
             raise
 
-    def _rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Only for messages: Arrow does not count empty rows, and users do."""
+    def _check_quotes(self) -> None:
+        """Arrow lets a stray quote swallow the rows below it, as one field with line breaks."""
+        number = self.options.skip_rows
+        try:
+            for number, _ in self._rows(strict=True):  # noqa: B007
+                pass
+        except csv.Error:
+            raise ValueError(f"the row after row {number} opens a quote that it does not close") from None
+
+    def _rows(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """For messages: Arrow does not count empty rows, and users do."""
         csv.field_size_limit(_BLOCK_BYTES)
         with self.path.open(encoding=self.encoding, errors="replace", newline="") as file:
             lines = itertools.islice(file, self.options.skip_rows, None)
-            rows = enumerate(csv.reader(lines, delimiter=self.delimiter), self.options.skip_rows + 1)
+            rows = enumerate(
+                csv.reader(lines, delimiter=self.delimiter, strict=strict), self.options.skip_rows + 1
+            )
             yield from ((number, fields) for number, fields in rows if "".join(fields).strip())
 
     def row_number(self, index: int) -> int:
@@ -105,6 +119,8 @@ class DelimitedFile:
         other = self._other_delimiter(row.text, self.delimiter.join(first))
         if other and "space" not in other:
             advice = f"{other}, and for decimal commas --decimal ','"
+        elif self.delimiter == " " and "  " in row.text + " ".join(first):
+            advice = "each space separates two fields, so columns must not be padded to line up"
         return (
             f"row {number} has {row.actual_columns} fields but row {top} has {row.expected_columns}; {advice}"
         )
@@ -127,6 +143,10 @@ class DelimitedFile:
 
     def _as_numbers(self, cells: Any) -> Any:
         cells = pc.ascii_trim_whitespace(cells)
+        if pc.any(is_truth := pc.is_in(cells, _TRUTHS)).as_py():
+            cells = pc.if_else(
+                is_truth, pc.if_else(pc.starts_with(cells, "t", ignore_case=True), "1", "0"), cells
+            )
         if self.options.decimal == ",":
             # A point would be a thousands separator, or the file is not as described.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")

@@ -15,9 +15,9 @@ from typing import BinaryIO
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def check(path: Path, inputs: list[Path]) -> None:
+def check(path: Path, inputs: list[Path | str]) -> None:
     """Before any work is done."""
-    if any(path.exists() and given.exists() and path.samefile(given) for given in inputs):
+    if any(path.exists() and os.path.exists(given) and path.samefile(given) for given in inputs):
         raise ValueError(f"{path}: is an input, which the result would replace; choose another --output")
     if not path.resolve().parent.is_dir():
         raise ValueError(f"{path}: there is no folder {path.parent}")

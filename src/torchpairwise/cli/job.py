@@ -20,6 +20,7 @@ from ..api.streamed import lazy
 from ..backends.progress import progress
 from ..neighbors.search import Search
 from ..streaming import masks
+from ..streaming.inputs import as_tensor
 from ..streaming.lazy import LazyPairwise
 from . import writers
 from .ranks import Ranks, joined
@@ -30,9 +31,17 @@ from .writers import Chunk, Result
 BAND_BYTES, BLOCK_BYTES, CHUNK_ENTRIES = 2**23, 2**27, 2**22
 
 
+def _option(name: str, text: str) -> Any:
+    try:
+        return _option_value(text)
+    except (ValueError, TypeError, OSError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or f"is not an array of numbers ({error})"
+        raise ValueError(f"--option {name}={text}: {cause}") from None
+
+
 def _option_value(text: str) -> Any:
     if text.lower().endswith(".npy"):
-        return torch.from_numpy(np.load(text))
+        return as_tensor(np.load(text), "it")
     for parse in (int, float, lambda text: json.loads(text.lower())):
         try:
             value = parse(text)
@@ -54,7 +63,7 @@ class Job:
         self.metric = binding.resolve(options.metric)
         self.is_similarity = binding.is_similarity(self.metric)
         self.value_name = "similarity" if self.is_similarity else "distance"
-        self.options = {name: _option_value(value) for name, value in options.option}
+        self.options = {name: _option(name, value) for name, value in options.option}
         self.samples = self.references = read(options.samples, options)
         self.files = files = {options.samples: self.samples}
         if not self.is_self:

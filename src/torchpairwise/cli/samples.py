@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import zipfile
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,14 +28,33 @@ class Samples(NamedTuple):
     place: Callable[[int, int | None], str] = _array_place
 
 
+def _of_array(array: np.ndarray) -> Samples:
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"must hold real numbers, got dtype {array.dtype}")
+    return Samples(as_tensor(array, "the array"))
+
+
 def _npy(path: Path, *_: Any) -> Samples:
     try:
         array = np.lib.format.open_memmap(path, "r")
     except ValueError as error:
         raise ValueError(f"is not a complete .npy file of numbers ({error})") from None
-    if array.dtype.kind not in "biuf":
-        raise ValueError(f"must hold real numbers, got dtype {array.dtype}")
-    return Samples(as_tensor(array, "the array"))
+    return _of_array(array)
+
+
+def _chosen(names: Sequence[str], options: argparse.Namespace) -> str:
+    name: str = names[0] if options.tensor is None and len(names) == 1 else options.tensor
+    if name not in names:
+        raise ValueError(f"holds the tensors {listing(names)}; choose one with --tensor")
+    return name
+
+
+def _npz(path: Path, options: argparse.Namespace, _: Any) -> Samples:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return _of_array(np.asarray(archive[_chosen(archive.files, options)]))
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"is not a complete .npz file ({error})") from None
 
 
 def _safetensors(path: Path, options: argparse.Namespace, _: Any) -> Samples:
@@ -41,10 +62,7 @@ def _safetensors(path: Path, options: argparse.Namespace, _: Any) -> Samples:
 
     try:
         with safetensors.safe_open(path, "pt") as file:
-            names = file.keys()
-            name = names[0] if options.tensor is None and len(names) == 1 else options.tensor
-            if name not in names:
-                raise ValueError(f"holds the tensors {listing(names)}; choose one with --tensor")
+            name = _chosen(file.keys(), options)
             return Samples(as_tensor(file.get_tensor(name), name))
     except safetensors.SafetensorError as error:
         raise ValueError(f"is not a complete .safetensors file ({error})") from None
@@ -58,6 +76,7 @@ def _table(path: Path, options: argparse.Namespace, columns: Sequence[str]) -> S
 
 _READERS = {
     ".npy": _npy,
+    ".npz": _npz,
     ".safetensors": _safetensors,
     **dict.fromkeys((".parquet", ".csv", ".tsv", ".txt"), _table),
 }

@@ -19,7 +19,7 @@ from .delimited import DelimitedFile
 from .samples import Samples, listing
 
 # Such a column is never a feature unless asked for. The last three are how pandas saves its index.
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index)|.*[a-z]I[Dd]||Unnamed: 0|__index_level_\d+__")
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index)|.*[a-z]I[Dd]||Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _TOTALS = re.compile(r"((grand )?totals?|sum):?|", re.IGNORECASE)
 
 
@@ -40,20 +40,25 @@ def _finder(names: Sequence[str]) -> Callable[[str], int]:
     return find
 
 
-def _choose(names: Sequence[str], options: argparse.Namespace, like: Sequence[str]) -> tuple[Any, list[int]]:
-    """The place of the id column, if there is one, and those of the features."""
+def _choose(
+    names: Sequence[str], index: Sequence[str], options: argparse.Namespace, like: Sequence[str]
+) -> tuple[Any, list[int]]:
+    """The place of the id column, if there is one, and those of the features. `index` names the columns that
+    the file itself declares to be labels."""
     find = _finder(names)
     features = [find(name) for name in options.columns.split(",")] if options.columns else []
-    id_like = [i for i, name in enumerate(names) if _ID_NAME.fullmatch(name) and i not in features]
-    plain_first = sorted(id_like, key=lambda index: names[index].casefold() != "id")
+    id_like = [
+        i for i, name in enumerate(names) if (name in index or _ID_NAME.fullmatch(name)) and i not in features
+    ]
+    plain_first = sorted(id_like, key=lambda i: names[i].casefold() != "id")
     id_column = next(iter(plain_first), None) if options.id is None else find(options.id)
     if not features:
-        features = [index for index in range(len(names)) if index != id_column and index not in id_like]
+        features = [i for i in range(len(names)) if i != id_column and i not in id_like]
     if not features:
         raise ValueError(f"has no columns of features beside {listing(names)}")
-    if like and list(like) != [names[index] for index in features]:
+    if like and list(like) != [names[i] for i in features]:
         ordered = [find(name) for name in like]
-        if extra := [names[index] for index in sorted({*features} - {*ordered})]:
+        if extra := [names[i] for i in sorted({*features} - {*ordered})]:
             raise ValueError(f"has features that the other file lacks, {listing(extra)}; pass --columns")
         features = ordered
     return id_column, features
@@ -86,6 +91,26 @@ def _as_array(column: Any, name: str) -> np.ndarray:
     return array.reshape(rows, len(array) // rows)
 
 
+def _pandas_index(schema: Any) -> tuple[list[str], dict[str, Any]]:
+    """The names of the columns that were a data frame's index, and the values of one that was a range, which
+    pandas only describes. An unnamed one that counts the rows from 0 says nothing."""
+    levels = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        str(level["name"] or "index"): pa.chunked_array(
+            [np.arange(level["start"], level["stop"], level["step"])]
+        )
+        for level in levels
+        if isinstance(level, dict) and (level["name"], level["start"], level["step"]) != (None, 0, 1)
+    }
+    return [level for level in levels if isinstance(level, str)], ranges
+
+
+def _as_ids(column: Any) -> Any:
+    if column.type == pa.uuid():
+        return pa.array([value and str(value) for value in column.to_pylist()], pa.large_string())
+    return (column if pa.types.is_integer(column.type) else column.cast(pa.large_string())).combine_chunks()
+
+
 def _ends_in_totals(values: np.ndarray, last_id: Any) -> bool:
     """A spreadsheet's row of totals would pass for a sample."""
     is_labelled = len(values) > 2 and bool(_TOTALS.fullmatch(str(last_id).strip()))
@@ -97,12 +122,18 @@ def read_table(path: Path, options: argparse.Namespace, like: Sequence[str]) -> 
         import pyarrow.parquet
 
         file = pyarrow.parquet.ParquetFile(path)
-        names, has_header = file.schema_arrow.names, True
+        stored, has_header = file.schema_arrow.names, True
         if file.metadata.num_rows == 0:
             raise ValueError("has no rows of samples")
 
+        labels, ranges = _pandas_index(file.schema_arrow)
+        # The description outlives a filter that another program applied to the rows.
+        unstored = [n for n in ranges if n not in stored and len(ranges[n]) == file.metadata.num_rows]
+        names, labels = stored + unstored, labels + unstored
+
         def cells(index: int) -> Any:
-            return file.read([names[index]]).column(names[index])
+            name = names[index]
+            return ranges[name] if name in unstored else file.read([name]).column(name)
 
         def row_number(index: int) -> int:
             return index + 1
@@ -110,10 +141,10 @@ def read_table(path: Path, options: argparse.Namespace, like: Sequence[str]) -> 
         numbers = cells
     else:
         text = DelimitedFile(path, options)
-        names, has_header = text.table.column_names, text.has_header
+        names, labels, has_header = text.table.column_names, [], text.has_header
         cells, numbers, row_number = text.table.column, text.numbers, text.row_number
 
-    id_column, features = _choose(names, options, like if has_header else ())
+    id_column, features = _choose(names, labels, options, like if has_header else ())
     parts = [_as_array(numbers(index), names[index]) for index in features]
     ends = list(itertools.accumulate(part.shape[1] for part in parts))
 
@@ -122,9 +153,7 @@ def read_table(path: Path, options: argparse.Namespace, like: Sequence[str]) -> 
             return f"row {row_number(row)}"
         return f"row {row_number(row)}, column {names[features[bisect.bisect_right(ends, column)]]!r}"
 
-    ids = None if id_column is None else cells(id_column)
-    if ids is not None:
-        ids = (ids if pa.types.is_integer(ids.type) else ids.cast(pa.large_string())).combine_chunks()
+    ids = None if id_column is None else _as_ids(cells(id_column))
     columns = [names[index] for index in features] if has_header else []
     values = np.hstack(parts)
     if ids is not None and _ends_in_totals(values, ids[-1].as_py()):

@@ -106,7 +106,8 @@ def writer_for(options: argparse.Namespace, can_draw: bool) -> Callable[[Result]
     ending, endings = path.suffix.lower(), [ending for ending in _WRITERS if can_draw or ending != ".png"]
     if ending not in endings:
         raise ValueError(f"{path}: the name must end in one of {', '.join(endings)}")
-    destination.check(path, [given for given in (options.samples, options.references) if given])
+    inputs = [options.samples, options.references, *(value for _, value in options.option)]
+    destination.check(path, [given for given in inputs if given])
     write = _imported(*_WRITERS[ending])
 
     def write_file(result: Result) -> None:
