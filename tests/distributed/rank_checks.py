@@ -144,8 +144,11 @@ def check_cg():
     result = tp.linalg.cg(kernel + noise * tp.eye_like(kernel), mine(b, HEIGHTS), rtol=1e-11)
     expected = torch.linalg.solve((-gamma * squares(x, x)).exp() + noise * torch.eye(23), b)
     compare(result.solution, expected, HEIGHTS, [x, b, gamma, noise])
-    with pytest.raises(TypeError, match="ShardedPairwise"):
-        tp.linalg.trace(kernel, method="exact")
+    with pytest.raises(TypeError, match="only cg"):
+        tp.linalg.solve(kernel, mine(b, HEIGHTS))
+    solution = tp.linalg.cg(kernel + tp.eye_like(kernel), mine(b, HEIGHTS)).solution
+    overflowed = torch.full_like(solution, torch.inf if dist.get_rank() == 0 else 1.0)
+    assert mine(torch.autograd.grad(solution, b, overflowed)[0], HEIGHTS).isnan().all()
 
 
 def check_bad_input_fails_everywhere():
@@ -161,6 +164,17 @@ def check_bad_input_fails_everywhere():
         sharded @ torch.ones(4 + is_last)
     with pytest.raises((ValueError, RuntimeError), match=r"at least 0|negative|raised an error"):
         tp.distributed.lazy(x, -x if is_last else x + 1, "additive_chi2").sum(-1)
+    for call in (
+        lambda: sharded.add_rows(torch.ones(4 + is_last)).sum(),
+        lambda: (sharded + tp.diag_embed(torch.ones(4 + is_last))).sum(),
+        lambda: tp.linalg.cg(sharded, torch.ones(4 + is_last)),
+        lambda: tp.linalg.cg(sharded, torch.ones(4), initial=torch.ones(4 + is_last)),
+    ):
+        with pytest.raises((ValueError, RuntimeError), match=r"4\]" if is_last else "raised an error"):
+            call()
+    for columns, max_iter in ((1 + is_last, 5), (1, 5 + is_last)):
+        with pytest.raises(ValueError, match="differs from rank"):
+            tp.linalg.cg(sharded, torch.ones(4, columns), max_iter=max_iter)
     assert sharded.sum() > 0, "the ranks are still in step"
 
 

@@ -11,13 +11,14 @@ import torch
 from torch import Tensor
 
 from ..formula.graph import COLUMN
+from ..linalg.arguments import as_columns
 from ..streaming import statistics, terms
 from ..streaming.inputs import as_factor, as_integer, as_vector
 from ..streaming.lazy import LazyPairwise
 from ..streaming.linear import Dims, LinearMap, floating, is_scalar
 from ..streaming.selection import Selection, as_dtype
 from ..streaming.structured import diag_embed
-from .blocks import COLUMNS, OWNERS, ROWS, Blocks, Kind, Layout, Owners, combine, fold, given
+from .blocks import COLUMNS, OWNERS, ROWS, Blocks, Kind, Layout, Owners, combine, describe, fold, given
 from .summing import replicated, ring_sum
 from .systems import ShardedSystem
 
@@ -92,6 +93,13 @@ class ShardedPairwise:
                 f"{what} needs as many rows as columns on every rank, got {list(heights)} and {list(widths)}"
             )
 
+    def _vector(self, values: Any, side: int, name: str) -> Blocks:
+        with self.layout.ring.checking():
+            vector = as_vector(values, self._count(side), self.device, name)
+            if vector.ndim > 1:
+                raise ValueError(f"{name} must have no batch axes, got {list(vector.shape)}")
+        return given(vector, Kind(side))
+
     def _term(self, value: Any) -> Blocks:
         """An operand of entrywise algebra."""
         if isinstance(value, ShardedPairwise):
@@ -105,7 +113,7 @@ class ShardedPairwise:
             return given(value)
         if isinstance(value, LinearMap) and value.ndim == 2 and (parts := value.split_diagonal())[0] is None:
             self._check_square("a diagonal term")
-            diagonal = given(as_vector(parts[1], self._count(ROWS), self.device, "a diagonal"), Kind(ROWS))
+            diagonal = self._vector(parts[1], ROWS, "a diagonal")
             return combine(lambda owners, d: diag_embed(d) if owners[0] == owners[1] else 0, OWNERS, diagonal)
         raise TypeError(
             f"a sharded matrix combines with another, a number, a 0-d tensor, eye_like or diag_embed, got "
@@ -126,12 +134,12 @@ class ShardedPairwise:
             self._check_square("exclude_self")
         return combine(lambda block, at: block.select(exclude_self and at[0] == at[1]), self.blocks, OWNERS)
 
-    def _factor(self, values: Any) -> tuple[Blocks, torch.dtype]:
+    def _factor(self, values: Any, name: str = "values") -> tuple[Blocks, torch.dtype]:
         """What multiplies the columns, and the dtype of the product."""
         with self.layout.ring.checking():
-            values = as_factor(values, self._count(COLUMNS), self.device, "this rank's values")
+            values = as_factor(values, self._count(COLUMNS), self.device, f"this rank's {name}")
             if values.ndim > 2:
-                raise ValueError(f"values must have no batch axes, got {list(values.shape)}")
+                raise ValueError(f"{name} must have no batch axes, got {list(values.shape)}")
         return given(values, Kind(COLUMNS)), floating(torch.promote_types(self.dtype, values.dtype))
 
     def matmul(self, values: Any) -> Tensor:
@@ -236,9 +244,17 @@ class ShardedPairwise:
         )
         return torch.return_types.topk((as_dtype(values, self.dtype), indices))
 
+    def check_solve(self, b: Any, initial: Any, options: str) -> None:
+        """A solver's inner products check nothing, so the ranks must agree on its arguments beforehand."""
+        self._check_square("a solve")
+        sides, _ = self._factor(b, "b")
+        if initial is not None:
+            with self.layout.ring.checking():
+                as_columns(self.local, b, "b").matching(initial, "initial", self._count(ROWS))
+        self.layout.ring.agree(f"cg({options}, initial={initial is not None}) for {describe(sides)}")
+
     def as_system(self) -> ShardedSystem:
         """For `linalg.cg`."""
-        self._check_square("a solve")
         return ShardedSystem(self, *self.blocks.operands)
 
 
@@ -251,10 +267,7 @@ def _entrywise(name: str) -> Callable[..., ShardedPairwise]:
 
 def _with_vector(name: str, side: int) -> Callable[..., ShardedPairwise]:
     def method(self: ShardedPairwise, values: Any) -> ShardedPairwise:
-        vector = as_vector(values, self._count(side), self.device, "this rank's values")
-        if vector.ndim > 1:
-            raise ValueError(f"values must have no batch axes, got {list(vector.shape)}")
-        return self._applied(name, given(vector, Kind(side)))
+        return self._applied(name, self._vector(values, side, "this rank's values"))
 
     return method
 

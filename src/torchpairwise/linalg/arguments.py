@@ -70,6 +70,8 @@ def beside(owner: Tensor | LinearMap, value: Any, name: str) -> Tensor:
 def as_map(matrix: Any, name: str = "A") -> LinearMap:
     if isinstance(matrix, LinearMap):
         return matrix
+    if hasattr(matrix, "as_system"):
+        raise TypeError(f"{name} is a {type(matrix).__name__}; of the solvers, only cg spans several ranks")
     matrix = as_tensor(matrix, name)
     if matrix.ndim < 2:
         raise ValueError(

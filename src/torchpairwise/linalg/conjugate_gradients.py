@@ -83,7 +83,9 @@ def cg(
 
     If `A` comes from `distributed.lazy`, every vector is this rank's shard, and `preconditioner` acts on it.
     """
-    A = A.as_system() if hasattr(A, "as_system") else A
+    if hasattr(A, "as_system"):
+        A.check_solve(b, initial, f"{rtol=}, {atol=}, {max_iter=}, {differentiable=}, {check=}")
+        A = A.as_system()
     strategies = [Strategy(CG, preconditioner)]
     report = Report("cg", CGResult, CGStatus, check)
     return solve_square(A, b, lambda *_: strategies, (rtol, atol, max_iter), initial, differentiable, report)

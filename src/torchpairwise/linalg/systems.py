@@ -136,7 +136,7 @@ def inverse_of(
         outcome = run(detached, strategies, values, None, relative, transposed)
         solution = outcome.solution.to(values.dtype)
         # A gradient that is not finite flows on, as it does everywhere else; loss scaling relies on that.
-        is_finite = values.isfinite().all(-2, keepdim=True)
+        is_finite = system_of(detached, values.dtype).inner(values, torch.zeros_like(values)).isfinite()
         outcome = outcome._replace(status=outcome.status * is_finite)
         report.present(outcome, Columns(values, False), solution, last=False)
         return torch.where(is_finite, solution, torch.nan)
