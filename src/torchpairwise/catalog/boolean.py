@@ -8,7 +8,6 @@ float32, or has the dtype of `w`, and only `w` has a gradient. The samples may b
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ..formula.vocabulary import common_bits
+from ..streaming.inputs import exact_parts
 from .bits import Bits
 from .entry import SOME_WEIGHTS, Parameter, distance, in_scipy
 from .terms import bounded, infinite_where, ratio
@@ -70,17 +70,7 @@ def _of_counts(**facts: Any) -> Callable[[Callable[[Counts], Any]], Any]:
 def _exact_pieces(x1: Tensor, x2: Tensor | None, w: Tensor | None) -> tuple[Any, ...]:
     """Values too wide for float32 as several that are not, and whether all values are bool."""
     dtype = x1.dtype if x2 is None else torch.promote_types(x1.dtype, x2.dtype)
-
-    def side(x: Tensor) -> tuple[Tensor, ...]:
-        x = x.detach()
-        if dtype.itemsize <= 2 or dtype == torch.float32:
-            return (x,)
-        # Adding 0 turns -0.0 into 0.0.
-        bits = (x.double() + 0).view(torch.int64) if dtype.is_floating_point else x.long()
-        low, *others = (((bits >> shift) & (2**22 - 1)).float() for shift in range(0, 8 * dtype.itemsize, 22))
-        return low.masked_fill(x != x, math.nan), *others
-
-    return side(x1), None if x2 is None else side(x2), w, dtype == torch.bool
+    return exact_parts(x1, dtype), None if x2 is None else exact_parts(x2, dtype), w, dtype == torch.bool
 
 
 @distance(

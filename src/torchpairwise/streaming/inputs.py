@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import operator
 import warnings
@@ -62,6 +63,17 @@ def exceeds_float32(*tensors: Tensor) -> bool:
         if not tensor.is_floating_point() and tensor.dtype.itemsize > 2 and not tensor.is_mps:
             return True
     return False
+
+
+def exact_parts(labels: Tensor, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """Tensors that float32 holds exactly, and that are all equal just where labels of this `dtype` are."""
+    labels = labels.detach()
+    if dtype.itemsize <= 2 or dtype == torch.float32:
+        return (labels,)
+    # Adding 0 turns -0.0 into 0.0.
+    bits = (labels.double() + 0).view(torch.int64) if dtype.is_floating_point else labels.long()
+    low, *others = (((bits >> shift) & (2**22 - 1)).float() for shift in range(0, 8 * dtype.itemsize, 22))
+    return low.masked_fill(labels != labels, math.nan), *others
 
 
 def as_integer(value: Any, name: str) -> int:

@@ -6,12 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..formula.graph import COLUMN, PAIR, ROW
 from . import terms
 from .expression import Expression
-from .inputs import as_integer, as_tensor, check_device
+from .inputs import as_integer, as_tensor, check_device, exact_parts
 
 __all__ = ["PairMask", "band", "causal", "diagonal", "different_group", "same_group"]
 
@@ -62,18 +61,6 @@ def condition(mask: Any, shape: Sequence[int], device: torch.device) -> Expressi
     return terms.tensor(mask[..., 0], ROW)
 
 
-def _exact_parts(labels: Tensor) -> list[Tensor]:
-    """Tensors that are exact in float32, and all equal just where the labels are."""
-    if labels.dtype == torch.float64:
-        # Adding 0 turns -0 into 0, and the labels themselves keep NaN unequal to itself.
-        return [labels.float(), *_exact_parts((labels + 0).view(torch.int64))]
-    if labels.is_floating_point() or labels.dtype.itemsize <= 2:
-        return [labels.float()]
-    return [
-        ((labels.long() >> shift) & (2**22 - 1)).float() for shift in range(0, 8 * labels.dtype.itemsize, 22)
-    ]
-
-
 def same_group(labels: Any, other: Any = None) -> PairMask:
     """Pairs whose row's `labels [..., N]` equals their column's `other [..., M]`, by default `labels`."""
     labels = as_tensor(labels, "labels")
@@ -87,11 +74,12 @@ def same_group(labels: Any, other: Any = None) -> PairMask:
                     f"{name} must be [..., {length}] for a matrix {list(shape)}, got {list(given.shape)}"
                 )
         dtype = torch.promote_types(labels.dtype, other.dtype)
-        parts = zip(
-            _exact_parts(labels.detach().to(dtype)), _exact_parts(other.detach().to(dtype)), strict=True
-        )
+        parts = zip(exact_parts(labels, dtype), exact_parts(other, dtype), strict=True)
         equal = terms.both(
-            *[terms.apply("eq", terms.tensor(a, ROW), terms.tensor(b, COLUMN)) for a, b in parts]
+            *[
+                terms.apply("eq", terms.tensor(a.float(), ROW), terms.tensor(b.float(), COLUMN))
+                for a, b in parts
+            ]
         )
         assert equal is not None
         return equal

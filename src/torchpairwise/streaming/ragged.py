@@ -37,7 +37,8 @@ def _side(samples: Any, lengths: Any, rank: int, name: str) -> tuple[Any, Tensor
     # Padding may be NaN or outside a metric's domain, so it becomes the item's first sample or, where there
     # is none, a row that the named metrics accept.
     harmless = (1 + torch.arange(samples.shape[-1], device=samples.device) % 2).to(samples.dtype)
-    is_real, first = present[(..., *[None] * rank)], (..., slice(1), *[slice(None)] * rank)
+    is_real = present[(..., *[None] * rank)]
+    first: Any = (..., slice(1), *[slice(None)] * rank)
     filler = torch.where(is_real[first], samples.detach()[first], harmless)
     return torch.where(is_real, samples, filler), present
 
