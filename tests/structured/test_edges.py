@@ -14,7 +14,7 @@ from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
 import torchpairwise as tp
-from structured_cases import MAIN_CASES
+from structured_cases import MAIN_CASES, given
 from torchpairwise.structured import samples, transport
 
 CASE = {case.entry.key: case for case in MAIN_CASES}
@@ -76,6 +76,20 @@ def test_exact_transport_at_any_scale(scale):
     assert_close(
         tp.wasserstein_distances(x * scale, y * scale, p=2) / scale, tp.wasserstein_distances(x, y, p=2)
     )
+
+
+@pytest.mark.parametrize(
+    "kernel", [info.name for info in tp.list_comparisons(family="vector", role="kernel")]
+)
+def test_mmd_takes_the_kernels_of_the_catalog(kernel):
+    x, y = torch.rand(2, 5, 3, dtype=torch.float64)
+    if kernel in ("sigmoid_kernel", "periodic_kernel"):
+        with pytest.raises(ValueError, match="kernel must be one of"):
+            tp.mmd_distances(x[None], kernel=kernel)
+        return
+    options = {"gamma": 0.5} if kernel == "rbf_kernel" else {}
+    xx, yy, xy = (getattr(tp, kernel)(a, b, **options).mean() for a, b in ((x, x), (y, y), (x, y)))
+    assert_close(tp.single_comparison(x, y, "mmd", kernel=kernel, squared=True), xx + yy - 2 * xy)
 
 
 def test_exact_transport_without_pot(monkeypatch):
@@ -152,6 +166,30 @@ def test_derivatives_at_repeated_eigenvalues(key, spectrum):
         assert check(lambda a, b: _between_covariances(key, a, b), matrices, atol=1e-7, rtol=1e-6)
 
 
+@pytest.mark.parametrize("key", MATRIX_KEYS)
+def test_curvature_where_the_samples_are_equal(key):
+    one = torch.ones(1, 1, dtype=torch.float64)
+    # Of log²s, log²s, log((1 + s)/2) - log(s)/2 and (1 - √s)².
+    expected = dict(zip(MATRIX_KEYS, [2, 2, 0.25, 0.5], strict=True))[key]
+
+    def squared(a):
+        return _between_covariances(key, a, one, squared=True)
+
+    for second in (torch.func.hessian(squared), torch.func.jacfwd(torch.func.jacfwd(squared))):
+        assert second(one).item() == pytest.approx(expected)
+    assert torch.autograd.functional.hessian(squared, one).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("key", ["stein", "gaussian_wasserstein", "psnr"])
+def test_searches_in_padded_collections(key):
+    case = CASE[key]
+    x, y = case.draw((2,), (3,))
+    expected = tp.knn(given(x), given([tensor[:2] for tensor in y]), 2, key, **case.options)
+    for tensor in y:
+        tensor[2] = torch.nan
+    assert_close(tp.knn(given(x), given(y), 2, key, x2_lengths=2, **case.options), expected)
+
+
 def test_ill_conditioned_covariances():
     a = torch.diag(torch.tensor([1e-7, 1, 1e3], dtype=torch.float64))
     basis = torch.linalg.qr(torch.randn(3, 3, dtype=torch.float64)).Q
@@ -217,7 +255,7 @@ def test_equal_images():
         assert not torch.autograd.grad(score, x)[0].any()
 
 
-def test_images_wider_than_a_band_and_opposite_ones():
+def test_the_default_window_at_five_scales_and_opposite_images():
     x, y = torch.rand(2, 1, 1, 176, 208, dtype=torch.float64)
     y = (x + y) / 2
     for key, options in {
@@ -235,12 +273,9 @@ def test_images_wider_than_a_band_and_opposite_ones():
 
 def test_silence():
     silent, loud = torch.zeros(1, 1, 64, requires_grad=True), torch.tensor([1.0, -1] * 32).view(1, 1, 64)
-    for key, against_silence in {
-        "signal_snr": 10 * math.log10(1e-8 / 64),
-        "si_sdr": 10 * math.log10(1e-8 / 64),
-    }.items():
+    for key in ("signal_snr", "si_sdr"):
         assert tp.compare(silent, metric=key).item() == 0
-        assert tp.compare(loud, silent, key).item() == pytest.approx(against_silence)
+        assert tp.compare(loud, silent, key).item() == pytest.approx(10 * math.log10(1e-8 / 64))
     for key in ("signal_snr", "si_sdr", "log_spectral", "spectral_convergence"):
         for sides in ((silent, loud), (loud, silent), (silent, silent)):
             assert torch.autograd.grad(tp.compare(*sides, key), silent)[0].isfinite().all()
@@ -279,7 +314,6 @@ WRONG_CALLS = {
     ),
     "projections is required": (TypeError, lambda: tp.compare(CLOUDS, metric="sliced_wasserstein")),
     "data_range is required": (TypeError, lambda: tp.lazy(IMAGES, metric="psnr")),
-    "kernel must be one of": (ValueError, lambda: tp.mmd_distances(CLOUDS, kernel="sigmoid")),
     "takes no degree": (TypeError, lambda: tp.mmd_distances(CLOUDS, degree=2)),
     "needs 2 points": (ValueError, lambda: tp.mmd_statistics(CLOUDS, x1_lengths=[1, 3])),
     "not finite and symmetric": (

@@ -1,4 +1,4 @@
-"""The edit-distance and time-warping kernels, across their words, panels, lanes and blocks."""
+"""The hand-written kernels, across their words, panels, lanes and blocks."""
 
 import math
 
@@ -10,7 +10,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 from torch.testing import assert_close
 
 import torchpairwise as tp
-from torchpairwise.backends.cpu import edits, target, warps
+from torchpairwise.backends.cpu import edits, rotations, target, warps
 
 SCORERS = {"levenshtein": Levenshtein, "indel": Indel}
 every_edit_distance = pytest.mark.parametrize("metric", SCORERS)
@@ -115,6 +115,7 @@ def test_the_kernels_run_unless_the_reference_is_chosen(monkeypatch):
     for metric, x in {"indel": torch.ones(2, 3, dtype=torch.int64), "dtw": torch.ones(2, 3, 1)}.items():
         with tp.backend("reference"):
             assert not tp.compare(x, metric=metric).any()
+        assert not tp.lazy(x, metric=metric, backend="reference").to_dense().any()
         with pytest.raises(LookupError):
             tp.compare(x, metric=metric)
 
@@ -134,3 +135,36 @@ def test_threads_and_instruction_sets_change_nothing():
         assert_close((tp.levenshtein_distances(tokens), tp.dtw_distances(series)), expected, rtol=0, atol=0)
     finally:
         torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("side", [1, 2, 7, 20])
+def test_rotations_match_lapack_at_any_scale_and_rank(side):
+    matrices = torch.randn(11, side, side, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    matrices[0], matrices[1], matrices[2] = 0, torch.eye(side), matrices[2, :1]
+    scales = torch.logspace(-200, 200, 11, dtype=torch.float64)[:, None]
+    values, rows = rotations.left_singular(matrices * scales[..., None], True, target.host())
+    assert_close(
+        (values / scales).sort(descending=True).values, torch.linalg.svdvals(matrices), rtol=0, atol=1e-13
+    )
+    rebuilt = rows.mT * (values / scales).square()[:, None] @ rows
+    assert_close(rebuilt[3:], (matrices @ matrices.mT)[3:], rtol=0, atol=1e-12)
+    alone, _ = rotations.left_singular(matrices[5] * scales[5], True, target.host())
+    assert torch.equal(alone, values[5])
+
+
+@pytest.mark.parametrize("width", [5, 20, 43])
+def test_the_blur_kernel_matches_a_convolution_to_second_order(width):
+    x, y = torch.rand(2, 2, 1, 6, width, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+    def derivatives():
+        def total(x):
+            return tp.ssim_scores(x, y, data_range=1, window_size=5).sum()
+
+        def slope(x):
+            return torch.func.jvp(total, (x,), (y,))[1]
+
+        return total(x), torch.func.jvp(torch.func.grad(total), (x,), (y,)), torch.func.jvp(slope, (x,), (y,))
+
+    with tp.backend("reference"):
+        expected = derivatives()
+    assert_close(derivatives(), expected, rtol=1e-10, atol=1e-12)

@@ -15,8 +15,9 @@ BY_NAME = {case.name: case for case in MAIN_CASES}
 
 @pytest.fixture(autouse=True)
 def backend(request):
-    """Sequences have kernels, with rules of their own. The others' programs need not be compiled."""
-    has_kernels = request.getfixturevalue("case").entry.family in ("sequence", "tokens")
+    """Hand-written kernels have rules of their own. The other families' programs need not be compiled."""
+    key = request.getfixturevalue("case").entry.key
+    has_kernels = key in ("dtw", "soft_dtw", "levenshtein", "indel", "ssim", "affine_invariant")
     with tp.backend("native" if has_kernels else "reference"):
         yield
 
@@ -35,7 +36,7 @@ def test_functional_derivatives_in_both_directions(case):
     def total(first):
         return case.compare([first, *x[1:]], y).sum()
 
-    gradient = torch.autograd.functional.jacobian(total, x[0])
+    gradient = torch.autograd.functional.jacobian(total, x[0], vectorize=True)
     assert_close(grad(total)(x[0]), gradient)
     assert_close(jvp(total, (x[0],), (direction,))[1], (gradient * direction).sum())
 

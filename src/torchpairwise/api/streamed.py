@@ -66,7 +66,12 @@ def lazy(
                 else getattr(resolved, "sample_ndim", 1)
             )
             x1, x2, present = ragged.unpadded(x1, x2, x1_lengths, x2_lengths, rank)
-    bound = binding.expression(x1, x2, metric, options)
+    if name is None:
+        bound = binding.expression(x1, x2, metric, options)
+    else:
+        # A structured comparison does its per-sample work, and chooses its kernels, here.
+        with backends.backend(name):
+            bound = binding.expression(x1, x2, metric, options)
     entries = Expression(*bound[:4], name or bound.backend, side or bound.chunk_size, bound.wide)
     if present is not None:
         # The lengths may bring batch axes.

@@ -93,6 +93,7 @@ def _samples(
         return Samples(name, leading, tuple(tensors), present, False, eps)
     least = int(not family.holds_integers)
     message = f"{name}_lengths must be between {least} and the padded size {family.ragged} of {name}"
+    lengths = lengths.to(device, torch.int64)
     lengths = checked(lengths, (lengths >= least) & (lengths <= width), message)
     present = (torch.arange(width, device=device) < lengths[..., None]).expand((*leading, width))
     if least:
@@ -158,7 +159,10 @@ def bound(
     tensors = [tensor for side in sides.values() for tensor in side]
     if family.holds_integers and (wrong := [x.dtype for x in tensors if x.is_floating_point()]):
         raise TypeError(f"tokens must be integers, got {wrong[0]}; use .long()")
-    dtype = result_dtype([*tensors, *[value for value in options.values() if isinstance(value, Tensor)]])
+    others = [
+        options[p.name] for p in parameters if p.kind != "lengths" and isinstance(options[p.name], Tensor)
+    ]
+    dtype = result_dtype([*tensors, *others])
     dtype = torch.int64 if family.holds_integers else dtype
     arithmetic = dtype if family.holds_integers else torch.promote_types(dtype, torch.float32)
 

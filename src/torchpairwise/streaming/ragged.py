@@ -11,7 +11,7 @@ from ..formula.graph import COLUMN, ROW
 from ..formula.program import broadcast_batches
 from . import terms
 from .expression import Expression
-from .inputs import as_integers
+from .inputs import as_integers, as_tensor
 
 # Something of the rows and the same of the columns.
 Sides = tuple[Tensor, Tensor]
@@ -28,6 +28,11 @@ def _presence(lengths: Any, count: int, device: torch.device, name: str) -> Tens
 
 
 def _side(samples: Any, lengths: Any, rank: int, name: str) -> tuple[Any, Tensor]:
+    if isinstance(samples, tuple):
+        # A Gaussian's mean and covariance have the same leading axes.
+        leading = samples[0].ndim - rank
+        parts = [_side(as_tensor(part, name), lengths, part.ndim - leading, name) for part in samples]
+        return tuple([part for part, _ in parts]), parts[0][1]
     if len(getattr(samples, "shape", ())) <= rank:
         raise TypeError(f"lengths need {name} as padded samples [..., N, D], got {type(samples).__name__}")
     present = _presence(lengths, samples.shape[-1 - rank], samples.device, f"{name}_lengths")
@@ -37,6 +42,8 @@ def _side(samples: Any, lengths: Any, rank: int, name: str) -> tuple[Any, Tensor
     # Padding may be NaN or outside a metric's domain, so it becomes the item's first sample or, where there
     # is none, a row that the named metrics accept.
     harmless = (1 + torch.arange(samples.shape[-1], device=samples.device) % 2).to(samples.dtype)
+    if rank == 2 and samples.shape[-2] == samples.shape[-1]:
+        harmless = 1 + harmless.diag()
     is_real = present[(..., *[None] * rank)]
     first: Any = (..., slice(1), *[slice(None)] * rank)
     filler = torch.where(is_real[first], samples.detach()[first], harmless)

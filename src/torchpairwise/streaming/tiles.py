@@ -175,7 +175,9 @@ def gather(pairs: Tensor | TileFunction, rows: Tensor, columns: Tensor) -> Tenso
     def some(span: slice) -> Tensor:
         return pairs.paired(take(pairs.x1, rows[..., span], 1), take(pairs.x2, columns[..., span], 1))
 
-    parts = spans(rows.shape[-1], pairs.tile_pairs)
+    # Unlike a tile, a list copies both samples of each pair.
+    copied = math.prod(pairs.shape[:-2]) * (pairs.x1.shape[-1] + pairs.x2.shape[-1])
+    parts = spans(rows.shape[-1], min(pairs.tile_pairs, max(16 * TILE_ELEMENTS // max(copied, 1), 1)))
     return torch.cat([recomputed(some, span, draws_on=pairs.device) for span in parts], -1)
 
 

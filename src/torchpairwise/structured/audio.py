@@ -64,8 +64,7 @@ def signal_to_noise(
             return vectors(formula, by_channel[0], by_channel[1], floor, symmetric=False).stored().mean(-3)
         return vectors(formula, a[0], b[0], floor, paired=True).stored().mean(-1)
 
-    # A grid needs no temporaries of this size, but listed pairs are copied.
-    elements = x.tensors[0].shape[-2:].numel() // 16 + 1
+    elements = x.tensors[0].shape[-2]
     return tiled(x, y, prepared, score, elements, symmetric=False, compiled=has_kernels(x.tensors[0]))
 
 

@@ -17,9 +17,8 @@ from ..streaming import terms, tiles
 from ..streaming.expression import Expression
 from ..streaming.inputs import widened
 from ..streaming.selection import Selection
-from ..streaming.statistics import root
 from . import transport
-from .samples import Parts, Samples, checked, debiased, each_side, tiled, vectors
+from .samples import Parts, Samples, checked, debiased, each_side, rooted, tiled, vectors
 
 
 def _squared(x: Any, y: Any) -> Any:
@@ -107,12 +106,12 @@ def wasserstein(x: Samples, y: Samples, p: int) -> Expression:
     def distance(a: Parts, b: Parts) -> Tensor:
         u, v = a[0].double(), b[0].double()
         costs = vectors(_squared if p == 2 else _euclidean, u.detach(), v.detach()).stored()
-        total = transport.exact(
-            costs, _masses(a), _masses(b), lambda rows, columns: _gaps(u, v, rows, columns, p == 2)
-        )
-        return root(total) if p == 2 else total
+        rows, columns, plan = transport.exact_plan(costs, _masses(a), _masses(b))
+        return (plan * _gaps(u, v, rows, columns, p == 2)).sum(-1)
 
-    return tiled(x, y, _cloud, distance, x.present.shape[-1] * y.present.shape[-1], identity=2)
+    return tiled(
+        x, y, _cloud, distance, x.present.shape[-1] * y.present.shape[-1], rooted(p == 1), identity=2
+    )
 
 
 def _scaled_cost(x: Any, y: Any, p: int, regularization: Any) -> Any:
@@ -200,9 +199,13 @@ def sliced_wasserstein(x: Samples, y: Samples, projections: Tensor, p: int) -> E
     def distance(a: Parts, b: Parts) -> Tensor:
         *places, masses = _quantile_steps(a[1].long()[..., None], b[1].long()[..., None], rows, columns)
         u, v = (tiles.take(side[0], index, 0, 1) for side, index in zip((a, b), places, strict=True))
-        total = (((u - v).square() if p == 2 else (u - v).abs()).mean(-2) * masses).sum(-1)
-        return root(total) if p == 2 else total
+        return (((u - v).square() if p == 2 else (u - v).abs()).mean(-2) * masses).sum(-1)
 
     return tiled(
-        x, y, lambda side: (ordered(side), side.present.sum(-1)), distance, 2 * lines * (rows + columns)
+        x,
+        y,
+        lambda side: (ordered(side), side.present.sum(-1)),
+        distance,
+        2 * lines * (rows + columns),
+        rooted(p == 1),
     )

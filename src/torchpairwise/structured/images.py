@@ -5,18 +5,20 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn.functional import conv2d
 
+from .. import backends
+from ..backends.cpu import blurs
 from ..streaming.expression import Expression
 from ..streaming.inputs import widened
-from ..streaming.tiles import spans
+from .primitives import has_kernels, primitive, processor
 from .samples import Parts, Samples, each_side, packed, tiled, unpacked, vectors
-
-# A blur is a product with a band matrix, for this many pixels at a time.
-BAND = 48
 
 
 def _psnr(x: Any, y: Any, data_range: Any) -> Any:
@@ -27,6 +29,46 @@ def _psnr(x: Any, y: Any, data_range: Any) -> Any:
 def psnr(x: Samples, y: Samples, data_range: Any) -> Expression:
     peak = data_range[..., 0] if isinstance(data_range, Tensor) else data_range
     return vectors(_psnr, *each_side(x, y, lambda side: side.tensors[0].flatten(-3)), peak)
+
+
+def _empty(tensors: list[Tensor], taps: list[float], margin: int, _: str) -> list[Tensor]:
+    return [tensors[0].new_empty(blurs.result_shape(tensors[0], len(taps), margin))]
+
+
+@primitive("float[] taps, int margin, str backend", _empty)
+def _blurred(tensors: list[Tensor], taps: list[float], margin: int, backend: str) -> list[Tensor]:
+    return [blurs.blurred(tensors[0], taps, margin, processor(backend))]
+
+
+@dataclass(frozen=True)
+class _Filter:
+    taps: list[float]
+    margin: int
+    backend: str
+
+
+class _Blur(torch.autograd.Function):
+    """The taps are symmetric, so the transpose is the same blur with another margin."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(blur: _Filter, images: Tensor) -> Tensor:
+        return _blurred([images], blur.taps, blur.margin, blur.backend)[0]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        ctx.blur = inputs[0]
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> tuple[None, Tensor]:
+        return None, _Blur.apply(replace(ctx.blur, margin=len(ctx.blur.taps) - 1 - ctx.blur.margin), incoming)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, tangent: Tensor) -> Any:
+        # As in `dispatch`, an outer jvp must see this one.
+        with forward_ad._set_fwd_grad_enabled(True):
+            return _Blur.apply(ctx.blur, tangent)
 
 
 class Window(NamedTuple):
@@ -46,21 +88,13 @@ class Window(NamedTuple):
 
     def blurred(self, images: Tensor) -> Tensor:
         """The mean of each window that lies inside the images `[..., H, W]`."""
-        places = torch.arange(BAND + self.size - 1, dtype=images.dtype, device=images.device)
-        offsets = places[:, None] - places[:BAND] - self.size // 2
-        band = torch.where(offsets.abs() <= self.size // 2, (-0.5 * (offsets / self.sigma).square()).exp(), 0)
-        band = band / band.sum(0)
-        for dim in (-2, -1):
-            pieces = []
-            for span in spans(images.shape[dim] - self.size + 1, BAND):
-                count = span.stop - span.start
-                part, weights = (
-                    images.narrow(dim, span.start, count + self.size - 1),
-                    band[: count + self.size - 1, :count],
-                )
-                pieces.append(weights.mT @ part if dim == -2 else part @ weights)
-            images = torch.cat(pieces, dim)
-        return images
+        bell = [math.exp(-0.5 * ((tap - self.size // 2) / self.sigma) ** 2) for tap in range(self.size)]
+        taps = [value / sum(bell) for value in bell]
+        if has_kernels(images):
+            return cast(Tensor, _Blur.apply(_Filter(taps, 0, backends.choice.name), images))
+        weights, planes = images.new_tensor(taps), images.reshape(-1, 1, *images.shape[-2:])
+        planes = conv2d(conv2d(planes, weights.view(1, 1, -1, 1)), weights.view(1, 1, 1, -1))
+        return planes.view(*images.shape[:-2], *planes.shape[-2:])
 
     def moments(self, images: Tensor) -> Parts:
         """The images less their mean, that mean, and the mean and variance of each window of the first."""

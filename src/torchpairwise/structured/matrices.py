@@ -63,13 +63,11 @@ def half_logdet(factor: Tensor) -> Tensor:
     return factor.diagonal(0, -2, -1).log().sum(-1)
 
 
-def _empty(tensors: list[Tensor], _: str) -> list[Tensor]:
-    return [tensors[0].new_empty(tensors[0].shape).mT]
-
-
-@primitive("str backend", _empty)
-def _orthogonalized(tensors: list[Tensor], backend: str) -> list[Tensor]:
-    return [rotations.orthogonalized(tensors[0], processor(backend))]
+@primitive(
+    "bool with_vectors, str backend", lambda tensors, wanted, _: rotations.empty_results(tensors[0], wanted)
+)
+def _rotated(tensors: list[Tensor], with_vectors: bool, backend: str) -> list[Tensor]:
+    return rotations.left_singular(tensors[0], with_vectors, processor(backend))
 
 
 def _has_kernel(matrices: Tensor) -> bool:
@@ -78,18 +76,22 @@ def _has_kernel(matrices: Tensor) -> bool:
 
 def _singular_values(matrices: Tensor) -> Tensor:
     """In any order, and detached."""
-    if not _has_kernel(matrices):
-        return cast(Tensor, torch.linalg.svdvals(matrices.detach()))
-    return _orthogonalized([matrices], backends.choice.name)[0].square().sum(-2).sqrt()
+    if _has_kernel(matrices):
+        return _rotated([matrices], False, backends.choice.name)[0]
+    return cast(Tensor, torch.linalg.svdvals(matrices.detach()))
 
 
 def _left_singular(matrices: Tensor) -> tuple[Tensor, Tensor]:
     """The vectors and the values of invertible matrices, in any order, and detached."""
-    if not _has_kernel(matrices):
-        return cast(tuple[Tensor, Tensor], torch.linalg.svd(matrices.detach())[:2])
-    (columns,) = _orthogonalized([matrices], backends.choice.name)
-    values = columns.square().sum(-2).sqrt()
-    return columns / values[..., None, :], values
+    if _has_kernel(matrices):
+        values, rows = _rotated([matrices], True, backends.choice.name)
+        return rows.mT, values
+    return cast(tuple[Tensor, Tensor], torch.linalg.svd(matrices.detach())[:2])
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """For a grid of pairs this is one large product, where `@` would copy both sides for each pair."""
+    return torch.einsum("...ij,...jk->...ik", a, b)
 
 
 def _is_close(values: Tensor) -> Tensor:
@@ -146,9 +148,9 @@ def affine_invariant(x: Samples, y: Samples, squared: bool) -> Expression:
         return matrices, factor, torch.linalg.solve_triangular(factor, _identity(factor), upper=False)
 
     def distance(a: Parts, b: Parts) -> Tensor:
-        ratio = a[2] @ b[1]
+        ratio = _product(a[2], b[1])
         if not is_differentiated(ratio):
-            return rooted(squared)(4 * _singular_values(ratio).log().square().sum(-1))
+            return 4 * _singular_values(ratio).log().square().sum(-1)
         basis, roots = _left_singular(ratio)
         values, turned = roots.square(), basis.mT @ ratio
         shift, logarithms = change(turned @ turned.mT), values.log()
@@ -156,9 +158,9 @@ def affine_invariant(x: Samples, y: Samples, squared: bool) -> Expression:
         differences = (slopes[..., None] - slopes[..., None, :]) / (values[..., None] - values[..., None, :])
         bends = torch.where(_is_close(values), 2 * (1 - middles.log()) / middles.square(), differences)
         total = (logarithms.square() + slopes * shift.diagonal(0, -2, -1)).sum(-1)
-        return rooted(squared)(total + (bends * shift.square()).sum((-2, -1)) / 2)
+        return total + (bends * shift.square()).sum((-2, -1)) / 2
 
-    return tiled(x, y, prepared, distance, _elements(x), identity=1)
+    return tiled(x, y, prepared, distance, _elements(x), rooted(squared), identity=1)
 
 
 def stein(x: Samples, y: Samples, squared: bool) -> Expression:
@@ -167,9 +169,9 @@ def stein(x: Samples, y: Samples, squared: bool) -> Expression:
         return matrices / 2, half_logdet(cholesky(matrices))
 
     def distance(a: Parts, b: Parts) -> Tensor:
-        return rooted(squared)(2 * half_logdet(cholesky(a[0] + b[0])) - (a[1] + b[1]))
+        return 2 * half_logdet(cholesky(a[0] + b[0])) - (a[1] + b[1])
 
-    return tiled(x, y, prepared, distance, _elements(x), identity=1)
+    return tiled(x, y, prepared, distance, _elements(x), rooted(squared), identity=1)
 
 
 def gaussians(side: Samples) -> Parts:
@@ -193,8 +195,8 @@ def squared_wasserstein(a: Parts, b: Parts) -> Tensor:
     F, G = F.detach(), G.detach()
     total = (m - n).square().sum(-1) + (F.square().sum((-2, -1)) + G.square().sum((-2, -1)))
     if not is_differentiated(A, B):
-        return total - 2 * _singular_values(F.mT @ G).sum(-1)
-    left, values, right = torch.linalg.svd(F.mT @ G)
+        return total - 2 * _singular_values(_product(F.mT, G)).sum(-1)
+    left, values, right = torch.linalg.svd(_product(F.mT, G))
     total, values = total - 2 * values.sum(-1), _resolved(values, values[..., :1])
     scales = torch.where(values > 0, values.rsqrt(), 0)[..., None, :]
     # In these two dual bases, both covariances are the diagonal of the singular values.
@@ -208,6 +210,4 @@ def squared_wasserstein(a: Parts, b: Parts) -> Tensor:
 
 
 def gaussian_wasserstein(x: Samples, y: Samples, squared: bool) -> Expression:
-    return tiled(
-        x, y, gaussians, lambda a, b: rooted(squared)(squared_wasserstein(a, b)), _elements(x), identity=2
-    )
+    return tiled(x, y, gaussians, squared_wasserstein, _elements(x), rooted(squared), identity=2)

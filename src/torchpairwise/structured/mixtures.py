@@ -96,13 +96,9 @@ def _costs(a: Parts, b: Parts) -> Tensor:
 
 def wasserstein(x: Samples, y: Samples, squared: bool) -> Expression:
     def distance(a: Parts, b: Parts) -> Tensor:
-        costs = _costs(a, b)
-        total = transport.exact(
-            costs, a[0], b[0], lambda i, j: costs.flatten(-2).gather(-1, i * costs.shape[-1] + j)
-        )
-        return rooted(squared)(total)
+        return transport.exact(_costs(a, b), a[0], b[0])
 
-    return tiled(x, y, _components, distance, _elements(x, y), identity=_IDENTITY)
+    return tiled(x, y, _components, distance, _elements(x, y), rooted(squared), identity=_IDENTITY)
 
 
 def _entropic(a: Parts, b: Parts, regularization: Any, steps: int | None) -> Tensor:

@@ -16,6 +16,11 @@ from ..formula.program import broadcast_batches
 Compute = Callable[..., list[Tensor]]
 
 
+def _detached(tensor: Tensor) -> Tensor:
+    """A tensor of the older vmap cannot be detached, and comes only from a backward pass."""
+    return tensor if torch._C._functorch.is_legacy_batchedtensor(tensor) else tensor.detach()
+
+
 def primitive(schema: str, empty: Compute) -> Callable[[Compute], Compute]:
     """Make `compute(tensors, *options)` an operator without derivatives. `schema` declares the options.
 
@@ -36,10 +41,18 @@ def primitive(schema: str, empty: Compute) -> Callable[[Compute], Compute]:
             results = operator(moved, *options)
             return results, [0] * len(results)
 
+        def batched(tensors: list[Tensor], *options: Any) -> list[Tensor]:
+            """The older vmap, behind `is_grads_batched` and `jacobian(vectorize=True)`."""
+            level = torch._C._vmapmode_increment_nesting() - 1
+            torch._C._vmapmode_decrement_nesting()
+            results = operator([torch._remove_batch_dim(x, level, 1, 0) for x in tensors], *options)
+            return [torch._add_batch_dim(result, 0, level) for result in results]
+
+        LIBRARY.impl(name, batched, "Batched")
         LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
         LIBRARY.impl(name, empty, "Meta")
         torch.library.register_vmap(operator, mapped, lib=LIBRARY)
-        return lambda tensors, *options: operator([tensor.detach() for tensor in tensors], *options)
+        return lambda tensors, *options: operator(list(map(_detached, tensors)), *options)
 
     return register
 

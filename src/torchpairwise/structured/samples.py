@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .. import backends
 from ..formula.graph import COLUMN, ROW, UNIFORM
@@ -64,15 +65,12 @@ def each_side(x: Samples, y: Samples, prepare: Callable[[Samples], Any]) -> tupl
 def _traced(formula: Callable[..., Any], kinds: tuple[Any, ...], pairs: Any) -> str:
     tape = Tape()
     given: list[Any] = [tape.operand(ROW, True), tape.operand(ROW if pairs == "rows" else COLUMN, True)]
-    for kind in kinds:
-        is_tensor = kind in ("scalar", "vector")
-        given.append(
-            tape.operand(UNIFORM, kind == "vector")
-            if is_tensor
-            else tape.number(0)
-            if kind == "number"
-            else kind
-        )
+    leaves = {
+        "scalar": lambda: tape.operand(UNIFORM, False),
+        "vector": lambda: tape.operand(UNIFORM, True),
+        "number": lambda: tape.number(0),
+    }
+    given += [leaves[kind]() if kind in leaves else kind for kind in kinds]
     return tape.program(formula(*given), pairs)
 
 
@@ -87,21 +85,18 @@ def vectors(
     """`formula(x, y, *values)` for the rows of `x [..., N, D]` and `y [..., M, D]`, in their dtype.
 
     A tensor among the values is `[...]` or `[..., D]`, with as many batch axes as x. A float is a run-time
-    number, and anything else selects the formula. If `paired`, the one result of `run` is the diagonal.
+    number, and anything else selects the formula. If `paired`, `stored` gives the diagonal alone.
     """
-    tensors = [value for value in values if isinstance(value, Tensor)]
-    kinds = [
-        ("vector" if value.ndim == x.ndim - 1 else "scalar")
-        if isinstance(value, Tensor)
-        else "number"
-        if isinstance(value, float)
-        else value
-        for value in values
-    ]
-    text = _traced(
-        formula, tuple(kinds), "rows" if paired else "symmetric" if symmetric and y is x else "grid"
-    )
-    return Expression(text, (x, y, *tensors), tuple([v for v in values if isinstance(v, float)]), x.dtype)
+
+    def kind(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return "vector" if value.ndim == x.ndim - 1 else "scalar"
+        return "number" if isinstance(value, float) else value
+
+    tensors, numbers = ([value for value in values if isinstance(value, of)] for of in (Tensor, float))
+    pairs = "rows" if paired else "symmetric" if symmetric and y is x else "grid"
+    text = _traced(formula, tuple(map(kind, values)), pairs)
+    return Expression(text, (x, y, *tensors), tuple(cast(list[float], numbers)), x.dtype)
 
 
 def packed(side: Samples, parts: Parts) -> tuple[Tensor, list[tuple[int, ...]]]:
@@ -124,23 +119,49 @@ def unpacked(rows: Tensor, shapes: list[tuple[int, ...]]) -> list[Tensor]:
     return [column.reshape((*rows.shape[:-1], *shape)) for column, shape in zip(columns, shapes, strict=True)]
 
 
+class _Vanishing(torch.autograd.Function):
+    """Sets a function to 0 at its minima. Its gradient there is rounding error, which is dropped too, unless
+    it may be differentiated again: the curvature is not 0."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(values: Tensor, is_minimum: Tensor) -> Tensor:
+        return torch.where(is_minimum, 0, values)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:
+        ctx.save_for_backward(inputs[1])
+        ctx.save_for_forward(inputs[1])
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> tuple[Tensor, None]:
+        is_last = not torch.is_grad_enabled() and forward_ad._current_level < 0
+        return torch.where(ctx.saved_tensors[0], 0, incoming) if is_last else incoming, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:
+        return tangent
+
+
 def tiled(
     x: Samples,
     y: Samples,
     prepare: Callable[[Samples], Parts],
     function: Callable[..., Tensor],
     elements: int,
+    finish: Callable[[Tensor], Tensor] = lambda values: values,
     *,
     symmetric: bool = True,
     identity: int = 0,
     compiled: bool = False,
     options: dict[str, Any] | None = None,
 ) -> Expression:
-    """`function(a, b, **options)` of the parts `[..., *part]` that `prepare` gives, in the first one's dtype.
+    """`finish(function(a, b, **options))` of the parts `[..., *part]` that `prepare` gives.
 
-    The leading axes of `a` and `b` broadcast. An option that is a tensor has the leading axes of `a`. One
-    pair takes temporaries of `elements` numbers. A pair with a NaN gives NaN, and one that agrees in its
-    first `identity` parts gives 0, with gradient 0 whatever the rounding.
+    All parts get the first one's dtype. The leading axes of `a` and `b` broadcast, and an option that is a
+    tensor has those of `a`. One pair takes temporaries of `elements` numbers. A pair with a NaN gives NaN.
+    The function of one that agrees in its first `identity` parts is 0, whatever the rounding.
     """
     options, backend = options or {}, backends.choice.name
     names = [name for name, value in options.items() if isinstance(value, Tensor)]
@@ -148,9 +169,7 @@ def tiled(
         x, y, lambda side: packed(side, [*prepare(side), *(options[name] for name in names)])
     )
     count = len(shapes1) - 1 - len(names)
-    same = sum([math.prod(shape) for shape in shapes1[:identity]]) * (
-        shapes1[:identity] == shapes2[:identity]
-    )
+    same = sum(map(math.prod, shapes1[:identity])) if shapes1[:identity] == shapes2[:identity] else 0
 
     def of_rows(rows1: Tensor, rows2: Tensor) -> Tensor:
         a, b = unpacked(rows1, shapes1), unpacked(rows2, shapes2)
@@ -160,7 +179,8 @@ def tiled(
                 a[:count], b[:count], **{**options, **dict(zip(names, a[count:], strict=False))}
             )
         if same:
-            values = torch.where((rows1[..., :same] == rows2[..., :same]).all(-1), 0, values)
+            values = _Vanishing.apply(values, (rows1[..., :same] == rows2[..., :same]).all(-1))
+        values = finish(values)
         return torch.where(a[-1] + b[-1] != 0, math.nan, values) if values.is_floating_point() else values
 
     most_pairs = TILE_ELEMENTS // max(elements, 1)
@@ -195,6 +215,6 @@ def debiased(
         return *parts, itself.operands[0].matched()
 
     def gap(a: Parts, b: Parts, **given: Any) -> Tensor:
-        return finish(function(a[:-1], b[:-1], **given) - (a[-1] + b[-1]) / 2)
+        return function(a[:-1], b[:-1], **given) - (a[-1] + b[-1]) / 2
 
-    return tiled(x, y, with_own, gap, elements, identity=identity, compiled=compiled, options=options)
+    return tiled(x, y, with_own, gap, elements, finish, identity=identity, compiled=compiled, options=options)

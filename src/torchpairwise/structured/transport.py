@@ -67,10 +67,15 @@ def _exact_plans(tensors: list[Tensor]) -> list[Tensor]:
     return [result.to(tensors[0].device) for result in results]
 
 
-def exact(costs: Tensor, a: Tensor, b: Tensor, costs_at: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """The least `Σ π·costs`. Its derivatives come from `costs_at(rows, columns)` and from the masses."""
+def exact_plan(costs: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+    """The rows, columns and masses of the entries of an optimal plan, with no derivatives."""
+    return _exact_plans([costs, a, b])[:3]
+
+
+def exact(costs: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """The least `Σ π·costs`, with its derivatives in the masses too. For few points."""
     rows, columns, plan, potentials = _exact_plans([costs, a, b])
-    paid = costs_at(rows, columns)
+    paid = costs.flatten(-2).gather(-1, rows * costs.shape[-1] + columns)
     total = (plan * paid).sum(-1)
     if not is_differentiated(a, b):
         return total

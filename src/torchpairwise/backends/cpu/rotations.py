@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 from collections.abc import Iterator
 
-import torch
 from torch import Tensor
 
 from .target import Target
 from .tasks import Tasks, workers_for, zeroed_scratch
-from .values import Pointer, Value, fma, intrinsic, select, smaller
+from .values import Pointer, Value, fma, intrinsic, larger, select, smaller
 
 # Convergence is quadratic, and takes about 8 sweeps.
 MOST_SWEEPS = 60
@@ -24,17 +24,26 @@ PARTS = 2
 
 def _emit(lanes: int, job: Tasks, task: Value) -> None:
     function, side, width = job.function, job["side"], lanes * PARTS
-    matrices, packed = (
-        job.pointer("matrices", "double") + task * width * side * side,
-        job.scratch().cast("double"),
-    )
-    count, zeros = (
-        smaller(job["count"] - task * width, width),
-        function.filled(function.constant(0, "double"), lanes, PARTS),
-    )
-    for place in function.range(0, side * side):
-        for lane in function.range(0, width):
-            packed[place * width + lane] = matrices[smaller(lane, count - 1) * side * side + place]
+    first, packed = task * width, job.scratch().cast("double")
+    count = smaller(job["count"] - first, width)
+    zeros = function.filled(function.constant(0, "double"), lanes, PARTS)
+
+    # Each column's entries become adjacent, and at most 1, since the rotations take fourth powers.
+    largest = function.variable(zeros + sys.float_info.min)
+    sources = [
+        job.pointer("matrices", "double") + (first + smaller(count - 1, lane)) * side * side
+        for lane in range(width)
+    ]
+    for column in function.range(0, side):
+        for row in function.range(0, side):
+            entry = packed + (column * side + row) * width
+            for index, source in enumerate(sources):
+                entry[index] = source[row * side + column]
+    for place in function.range(0, side * side * width, width):
+        largest.value = larger(largest.value, abs((packed + place).load(lanes, PARTS)))
+    shrink = 1 / largest.value
+    for place in function.range(0, side * side * width, width):
+        (packed + place).store((packed + place).load(lanes, PARTS) * shrink)
 
     def entries(p: Value, q: Value) -> Iterator[list[Pointer]]:
         for k in function.range(0, side):
@@ -59,15 +68,25 @@ def _emit(lanes: int, job: Tasks, task: Value) -> None:
                     tangent = select(turns, product / (gap + intrinsic("copysign", radius, gap)), 0)
                     cosine = 1 / intrinsic("sqrt", fma(tangent, tangent, 1))
                     sine = cosine * tangent
-                    for first, second in entries(p, q):
-                        u, v = first.load(lanes, PARTS), second.load(lanes, PARTS)
-                        first.store(fma(-sine, v, cosine * u))
-                        second.store(fma(sine, u, cosine * v))
+                    for left, right in entries(p, q):
+                        u, v = left.load(lanes, PARTS), right.load(lanes, PARTS)
+                        left.store(fma(-sine, v, cosine * u))
+                        right.store(fma(sine, u, cosine * v))
         sweeps.value = select(turned.value.eq(0), MOST_SWEEPS, sweeps.value + 1)
 
-    for lane in function.range(0, count):
-        for place in function.range(0, side * side):
-            matrices[lane * side * side + place] = packed[place * width + lane]
+    lengths, values = function.allocate("double", width), function.allocate("double", width)
+    for column in function.range(0, side):
+        total = function.variable(zeros)
+        for cell, _ in entries(column, column):
+            total.value = fma(cell.load(lanes, PARTS), cell.load(lanes, PARTS), total.value)
+        lengths.store(intrinsic("sqrt", total.value))
+        values.store(lengths.load(lanes, PARTS) * largest.value)
+        for lane in function.range(0, count):
+            slot = (first + lane) * side + column
+            job.pointer("values", "double")[slot] = values[lane]
+            for row in function.range(0, side * job["with vectors"]):
+                part = packed[(column * side + row) * width + lane]
+                job.pointer("vectors", "double")[slot * side + row] = part / lengths[lane]
 
 
 @functools.cache
@@ -75,14 +94,25 @@ def _tasks(lanes: int, target: Target) -> Tasks:
     return Tasks(functools.partial(_emit, lanes), target)
 
 
-def orthogonalized(matrices: Tensor, target: Target) -> Tensor:
-    """`U·S` of float64 matrices `[..., D, D]` that are `U·S·Vᵀ`, with the columns in any order."""
+def empty_results(matrices: Tensor, with_vectors: bool) -> list[Tensor]:
+    return [
+        matrices.new_empty(matrices.shape[:-1]),
+        *[matrices.new_empty(matrices.shape) for _ in range(with_vectors)],
+    ]
+
+
+def left_singular(matrices: Tensor, with_vectors: bool, target: Target) -> list[Tensor]:
+    """The singular values of float64 matrices `[..., D, D]`, in any order, then perhaps the rows of `Uᵀ`."""
     side, count, lanes = matrices.shape[-1], math.prod(matrices.shape[:-2]), target.vector_bytes // 8
-    # The kernel takes fourth powers.
-    scales = torch.frexp(matrices.abs().amax((-2, -1), True)).exponent.double().exp2()
-    rows = torch.div(matrices.mT, scales, out=matrices.new_empty(matrices.shape))
-    tasks = math.ceil(count / (lanes * PARTS))
+    tasks, results = math.ceil(count / (lanes * PARTS)), empty_results(matrices, with_vectors)
     work = tasks * PARTS * 32 * side**3
-    scratch = zeroed_scratch(workers_for(tasks, work), 8 * lanes * PARTS * side**2)
-    _tasks(lanes, target).run(tasks, work, {"matrices": rows, "side": side, "count": count, **scratch})
-    return rows.mul_(scales).mT
+    arguments = zeroed_scratch(workers_for(tasks, work), 8 * lanes * PARTS * side**2) | {
+        "matrices": matrices,
+        "values": results[0],
+        "vectors": results[-1],
+        "with vectors": int(with_vectors),
+        "side": side,
+        "count": count,
+    }
+    _tasks(lanes, target).run(tasks, work, arguments)
+    return results
