@@ -9,10 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..backends.cpu import csr
+from ..dispatch import is_plain
 from ..streaming.inputs import as_tensor
 from .batch import SparseBatch
 from .eager import eager
-from .pattern import Pattern, starts_of, summed
+from .pattern import Pattern, is_compiled, starts_of, summed
 
 
 def is_sparse(value: Any) -> bool:
@@ -116,14 +118,16 @@ def _check_coordinates(coordinates: Sequence[Tensor], shape: Sequence[int], name
 def _from_coordinates(coordinates: Sequence[Tensor], values: Tensor, shape: Any, name: str) -> SparseBatch:
     if any(indices.shape != values.shape for indices in coordinates):
         raise ValueError(f"{name} has {len(values)} values, but another number of indices; build it again")
-    _check_coordinates(coordinates, shape, name)
     (*batch, height, width), (*places, rows, columns) = shape, coordinates
+    count, values = math.prod(batch), _as_values(values, name)
+    if is_compiled(rows) and is_plain(coordinates) and (ready := csr.compressed(coordinates, shape)):
+        return SparseBatch(Pattern(*ready, count * width), values, shape)
+    _check_coordinates(coordinates, shape, name)
     if batch:
         items = places[0]
         for length, indices in zip(batch[1:], places[1:], strict=True):
             items = indices.add(items, alpha=length)
         rows, columns = rows.add(items, alpha=height), columns.add(items, alpha=width)
-    count, values = math.prod(batch), _as_values(values, name)
     columns = columns if batch else columns.clone()
     return SparseBatch(*summed(rows, columns, values, count * height, count * width), shape)
 

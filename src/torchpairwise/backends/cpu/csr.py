@@ -1,8 +1,9 @@
-"""Products with a CSR matrix, and its transposition. Callers have checked every index."""
+"""Makes a CSR matrix, multiplies by it and transposes it. Only the first checks indices."""
 
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +15,7 @@ from .frame import CACHE_LINE, ELEMENTS
 from .launch import HUGE_PAGE, ask_for_huge_pages
 from .target import host
 from .tasks import Tasks, workers_for
-from .values import BITS, Pointer, Value, fma, select, smaller
+from .values import BITS, Pointer, Value, fma, larger, select, smaller
 
 # A row's sums stay in this many vector registers.
 PARTS = 8
@@ -137,6 +138,49 @@ def _sampled(dtype: torch.dtype, width: int) -> Tasks:
                     totals.append(fma(a, b, totals.pop(0)) if len(totals) > 1 else a * b)
             total = functools.reduce(operator.add, totals)
             tasks.pointer("result", real)[entry] = total.reduce(operator.add) if width > 1 else total
+
+    return Tasks(body)
+
+
+def compressed(coordinates: Sequence[Tensor], shape: Sequence[int]) -> tuple[Tensor, Tensor] | None:
+    """The starts and columns of the block-diagonal matrix, or None unless all is in range and in order."""
+    height, count = math.prod(shape[:-1]), len(coordinates[0])
+    starts, columns = allocated(height + 1, dtype=torch.int64).zero_(), allocated(count, dtype=torch.int64)
+    arguments: dict[str, Tensor | int] = {
+        "starts": starts,
+        "columns": columns,
+        "height": height,
+        "count": count,
+    }
+    for axis, (indices, length) in enumerate(zip(coordinates, shape, strict=True)):
+        arguments |= {f"indices {axis}": indices, f"length {axis}": length}
+    _compression(len(shape)).run(1, 0, arguments)
+    return (starts, columns) if starts[0] == 0 else None
+
+
+@functools.cache
+def _compression(rank: int) -> Tasks:
+    def body(tasks: Tasks, _: Value) -> None:
+        function, starts = tasks.function, tasks.pointer("starts", "i64")
+        lengths = [tasks[f"length {axis}"] for axis in range(rank)]
+        last_row, last_column, done, faults = map(function.variable, (-1, -1, 0, 0))
+        with function.repeat(lambda: (done.value < tasks["count"]) & faults.value.eq(0)):
+            entry = done.value
+            indices = [tasks.pointer(f"indices {axis}", "i64")[entry] for axis in range(rank)]
+            item = function.constant(0)
+            for index, length in zip(indices[:-2], lengths, strict=False):
+                item = item * length + index
+            row, column = item * lengths[-2] + indices[-2], item * lengths[-1] + indices[-1]
+            rises = (row > last_row.value) | (row.eq(last_row.value) & (column > last_column.value))
+            is_good = functools.reduce(operator.and_, map(Value.below, indices, lengths), rises)
+            done.value, faults.value = entry + 1, (~is_good).to("i64")
+            starts[select(is_good, row + 1, 0)], tasks.pointer("columns", "i64")[entry] = entry + 1, column
+            last_row.value, last_column.value = row, column
+        # An empty row ends where the one before it does.
+        end = function.variable(0)
+        for row in function.range(1, tasks["height"] + 1):
+            starts[row] = end.value = larger(end.value, starts[row])
+        starts[0] = faults.value
 
     return Tasks(body)
 
