@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 def eager(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """`torch.compiler.disable`, without the second that it takes to import Dynamo."""
-    disabled = torch._disable_dynamo(function)
+    disabled = torch._compile._disable_dynamo(function)
 
     @functools.wraps(function)
     def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:

@@ -88,7 +88,8 @@ class Merged:
             return (end - first).to("double")
         start, step, merge, *_ = folding(node)
         nothing = self.function.constant(start, "double")
-        whole, total, room = map(self.function.variable, (nothing, nothing, LONGEST_SUM))
+        whole, total = self.function.variable(nothing), self.function.variable(nothing)
+        room = self.function.variable(LONGEST_SUM)
         for features, _ in self.along(node.args[0], node.axes):
             features.known[TOTAL] = total.value
             total.value = features(step(TOTAL, node.args[0]))

@@ -220,7 +220,9 @@ class _Row:
         self.patience.value = select(are_touched, PATIENCE, -(2**62))
         for slot in function.range(first, end):
             place = self.listed[slot]
-            found = [(sums[place], *ends) for sums, ends in zip(self.sums.values(), box, strict=True)]
+            found = [
+                (sums[place], low, high) for sums, (low, high) in zip(self.sums.values(), box, strict=True)
+            ]
             is_inside = are_touched
             for total, low, high in found:
                 is_inside &= (low.value <= total) & (total <= high.value)
