@@ -83,6 +83,11 @@ def test_dbscan():
     assert_array_equal(pipeline.fit_predict(points), expected)
 
 
+def test_a_radius_query_needs_a_radius():
+    with pytest.raises(ValueError, match="radius is required"):
+        NeighborsTransformer().fit(X).radius_neighbors(QUERIES)
+
+
 def test_tsne():
     settings = {"perplexity": 5, "max_iter": 250, "init": "random", "random_state": 0}
     pipeline = make_pipeline(NeighborsTransformer(n_neighbors=16), TSNE(metric="precomputed", **settings))
@@ -129,6 +134,7 @@ def test_own_function_and_missing_values():
         ({"n_neighbors": 80}, "81 neighbours are needed"),
         ({"radius": -1.0}, "radius"),
         ({"mode": "distances"}, "mode"),
+        ({"metric": "precomputed"}, "nothing to compute"),
         ({"metric": "euclidian"}, "Did you mean"),
         ({"metric": "mahalanobis"}, "VI is required"),
     ],

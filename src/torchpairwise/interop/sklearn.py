@@ -109,6 +109,10 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             raise ValueError(
                 f"give n_neighbors or radius, not both; got {self.n_neighbors} and {self.radius}"
             )
+        if self.metric == "precomputed":
+            raise ValueError(
+                "metric='precomputed' leaves nothing to compute; use scikit-learn's transformers"
+            )
         self._count(None)
         self._fit_X = self._validated(X, reset=True)
         self.n_samples_fit_ = self._n_features_out = self._fit_X.shape[0]
@@ -160,6 +164,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def _within(self, search: Search, radius: float | None) -> Search:
         radius = self.radius if radius is None else radius
+        if radius is None:
+            raise ValueError("radius is required, here or in the constructor")
         check_scalar(radius, "radius", numbers.Real, min_val=None if search.is_similarity else 0)
         return search.within(radius, "radius")
 

@@ -14,7 +14,8 @@ _ADVICE = {
     "NONPOSITIVE_CURVATURE": "A is not positive definite at this precision: add to its diagonal, "
     "use float64, or use minres.",
     "INVALID_PRECONDITIONER": "The preconditioner must be symmetric positive definite, and approximate A⁻¹.",
-    "BREAKDOWN": "A seems to be singular, with b outside its range: use lstsq, or add to the diagonal.",
+    "BREAKDOWN": "A seems to be singular, with b outside its range: use lstsq, or add to the diagonal. "
+    "With method='cg', it may be indefinite: use method='minres'.",
     "RANK_DEFICIENT_INITIAL": "The columns of initial must be independent.",
     "NON_PSD": "A has a negative eigenvalue: add to its diagonal, or use svd.",
     "LOSS_OF_ORTHOGONALITY": "Use float64.",
