@@ -69,6 +69,15 @@ def test_large_penalties_converge_within_the_default_limit(dtype):
         assert solution.nonzero()[:, 0].tolist() == sorted(peer.support_)
 
 
+def test_an_ill_conditioned_problem_without_an_upper_bound_is_scipys():
+    x = normal(150, 2)
+    labels = (x.norm(dim=1) - 1.2 + normal(150, seed=1) / 4).sign()
+    Q, ones = (dense_rbf(x, x, 0.5) + 1e-4 * torch.eye(150)) * labels * labels[:, None], labels.abs()
+    root = torch.linalg.cholesky(Q)
+    expected = scipy.optimize.nnls(root.T, torch.linalg.solve(root, ones))[0]
+    assert_close(box_qp(Q, -ones, lower=0, upper=1e30).solution.numpy(), expected, rtol=1e-4, atol=0.1)
+
+
 def test_items_and_columns_are_independent():
     Q, q = torch.stack([with_eigenvalues(decades(n, 6)) for n in (1, 2)]), normal(6, 3)
     levels = torch.tensor([1.0, 2, 99])

@@ -32,6 +32,7 @@ LONGEST_STEP = 1e8  # times the reciprocal of the largest curvature
 LONGEST_FIRST_MOVE = 1e12  # so that a bound that stands for infinity overflows nothing
 # The interior-point method waits for this many steps, and holds several times this many entries.
 LEAST_PATIENCE, MOST_STORED_ENTRIES = 200, LARGEST_FACTORIZED**2
+FARTHEST_SEARCH = 1000  # times the largest entry that the gradient steps reached
 
 
 class QPStatus(IntEnum):
@@ -175,9 +176,14 @@ def _patience(linear: Tensor, max_iter: int) -> int:
     return min(max(min(size, max_iter - 2 * quadratic_interior.MOST_ITERATIONS), LEAST_PATIENCE), max_iter)
 
 
-def _from_inside(Q: Tensor, linear: Tensor, region: Region, budget: Tensor) -> tuple[Tensor, Tensor]:
+def _from_inside(
+    Q: Tensor, linear: Tensor, region: Region, near: Tensor, budget: Tensor
+) -> tuple[Tensor, Tensor]:
     """The interior-point solutions, with the entries that belong on a bound exactly there, and the steps."""
-    as_items = (part.mT[..., None] for part in (linear, *region[:4], budget))
+    # It starts from the middle of the box, which a bound that stands for infinity would put out of reach.
+    reach = FARTHEST_SEARCH * _largest(near)
+    box = region.lower.maximum(near - reach), region.upper.minimum(near + reach)
+    as_items = (part.mT[..., None] for part in (linear, *box, region.normal, region.level, budget))
     x, steps = (part[..., 0].mT for part in quadratic_interior.minimize(Q[..., None, :, :], *as_items))
     return region.project(x - (Q @ x + linear) / torch.linalg.matrix_norm(Q, keepdim=True)), steps
 
@@ -247,7 +253,7 @@ def box_qp(
         is_slow = active & ~is_concave & (iterations >= limit) & (error > tolerance)
         if limit < stopping.max_iter and is_slow.any():
             budget, limit = is_slow * (stopping.max_iter - iterations), stopping.max_iter
-            inside, steps = _from_inside(stored(matrix.detach(), torch.float64), linear, region, budget)
+            inside, steps = _from_inside(stored(matrix.detach(), torch.float64), linear, region, x, budget)
             is_better = is_slow & (examine(inside)[2] < error)
             (x, gradient, error), iterations = examine(torch.where(is_better, inside, x)), iterations + steps
             previous = torch.where(is_slow, torch.inf, previous)
