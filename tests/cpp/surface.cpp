@@ -23,6 +23,10 @@ c10::Dict<std::string, Tensor> results(Tensor x, Tensor y, Tensor v, Tensor w, T
   add("tp.euclidean_distances(x, w=w)", ops::extended::euclidean_distances(x, {}, w));
   add("tp.cdist(x, y, 'minkowski', p=3)", ops::cdist(x, y, "minkowski", {}, {}, {}, 3));
   add("tp.pdist(x)", ops::pdist(x));
+  add("tp.directed_hausdorff_distances(x[None], y[None])[2]",
+      std::get<2>(ops::directed_hausdorff_distances(x.unsqueeze(0), y.unsqueeze(0))));
+  add("tp.lazy(x[..., None], None, 'dtw', window=1).sum(0)",
+      s::pairwise(x.unsqueeze(-1), {}, "dtw", {.comparison = {.window = 1}}).sum(0));
   add("tp.compare(x, y, 'matern', mode='paired', length_scale=w, nu=2.5)",
       ops::compare(x, y, "matern", "paired", {.length_scale = w, .nu = 2.5}));
   dense("tp.lazy(x, y, 'cosine_kernel')", s::kernel(x, y, "cosine"));
@@ -91,6 +95,13 @@ c10::Dict<std::string, Tensor> results(Tensor x, Tensor y, Tensor v, Tensor w, T
   return all;
 }
 
+void endless(Tensor x) {
+  for (auto matrix = s::matrix(x);;) matrix = -matrix;
+}
+
 }  // namespace
 
-TORCH_LIBRARY(surface, library) { library.def("results", results); }
+TORCH_LIBRARY(surface, library) {
+  library.def("results", results);
+  library.def("endless", endless);
+}

@@ -83,6 +83,8 @@ with tp.backend("reference"):
     assert len(results) > 120
     for python, found in results.items():
         assert_same(found, eval(python), (x, y, v, w, gamma), python)
+with pytest.raises(ValueError, match="at most 4096 operations deep"):
+    torch.ops.surface.endless(x)
 """
 
 

@@ -106,6 +106,7 @@ def refused():
     x, y = rand(6, 4), rand(5, 4)
     rbf = ("kernel", x, y, "rbf")
     yield "lacks manhattan_distances", ("manhattan_distances", [x], {})
+    yield "lacks directed_hausdorff_distances", ("directed_hausdorff_distances", [x[None]], {})
     yield "lacks k_neighbors_mask", ("k_neighbors_mask", [x], {})
     yield "lacks median", steps(rbf, ("median", (0,), -1))
     yield "lacks linalg.eigh", steps(rbf, ("linalg.eigh", (0,)))
@@ -202,6 +203,32 @@ def test_it_registers_the_same_schemas(answers, prefix):
 def test_a_processor_without_the_instructions_is_refused(installed, prefix):
     found = answers_of(installed, prefix, {"call": AGREEING["number"]}, ATEN_CPU_CAPABILITY="default")
     assert "lacks kernels for this processor" in found["call"]
+
+
+@builds
+def test_a_default_build_serves_every_processor(installed):
+    prefix = sdk(installed, "portable", "--metrics", "linear")
+    call = ("linear_kernel", [rand(40, 20, dtype=F32), rand(50, 20, dtype=F32)], {})
+    for environment in ({}, {"ATEN_CPU_CAPABILITY": "default"}):
+        assert_agrees("", answers_of(installed, prefix, {"": call}, **environment)[""], call)
+
+
+HIGHER_DERIVATIVES = """
+import sys, pytest, torch
+from torch.autograd import forward_ad
+
+torch.ops.load_library(sys.argv[1])
+x = torch.rand(4, 3, requires_grad=True)
+with pytest.raises(NotImplementedError, match="lacks second derivatives"):
+    torch.autograd.grad(torch.ops.torchpairwise.rbf_kernel(x).sum(), x, create_graph=True)
+with forward_ad.dual_level(), pytest.raises(RuntimeError, match="jvp is not implemented"):
+    torch.ops.torchpairwise.rbf_kernel(forward_ad.make_dual(x.detach(), x.detach()))
+"""
+
+
+@builds
+def test_other_derivatives_raise(installed, prefix):
+    installed.python("-c", HIGHER_DERIVATIVES, prefix / "lib" / "libtorchpairwise.so")
 
 
 def points(count, features, rate):

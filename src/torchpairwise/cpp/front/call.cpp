@@ -1,6 +1,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <torchpairwise/call.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace torchpairwise::detail {
@@ -9,11 +10,17 @@ struct Step {
   const char* name;
   Arguments arguments;
   Keywords keywords;
+  int depth;
 };
 
 namespace {
 
 using c10::IValue;
+
+// Listing and freeing a chain of steps both recurse along it.
+constexpr int kDeepest = 4096;
+
+int depth_of(const Value& value) { return value.step ? value.step->depth : 0; }
 
 IValue tuple(std::vector<IValue> items) { return c10::ivalue::Tuple::create(std::move(items)); }
 
@@ -44,8 +51,12 @@ struct Listing {
 }  // namespace
 
 Value describe(const char* name, Arguments arguments, Keywords keywords) {
+  int depth = 0;
+  for (const Value& argument : arguments) depth = std::max(depth, depth_of(argument));
+  for (const auto& keyword : keywords) depth = std::max(depth, depth_of(keyword.second));
+  TORCH_CHECK_VALUE(depth < kDeepest, "an expression may be at most ", kDeepest, " operations deep");
   Value result = std::nullopt;
-  result.step = std::make_shared<const Step>(Step{name, std::move(arguments), std::move(keywords)});
+  result.step = std::make_shared<const Step>(Step{name, std::move(arguments), std::move(keywords), depth + 1});
   return result;
 }
 

@@ -1,9 +1,9 @@
-# `torchpairwise sdk` runs this, with GENERATED naming the folder of the kernels and their table.
+# `torchpairwise sdk` runs this. It sets GENERATED to the folder of the kernels and their table, and describes the
+# installed PyTorch itself: for a CUDA build, find_package(Torch) would ask for a toolkit that we do not need.
 cmake_minimum_required(VERSION 3.18)
 project(torchpairwise VERSION ${PACKAGE_VERSION} LANGUAGES C CXX)
 include(CMakePackageConfigHelpers)
 
-find_package(Torch REQUIRED)
 # The time goes to the kernels, so more optimisation of the rest would only slow the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
@@ -15,7 +15,11 @@ add_library(torchpairwise SHARED
 set_target_properties(torchpairwise PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_compile_features(torchpairwise PUBLIC cxx_std_20)
 target_include_directories(torchpairwise PRIVATE . ../include INTERFACE $<INSTALL_INTERFACE:include>)
-target_link_libraries(torchpairwise PUBLIC torch)
+target_include_directories(torchpairwise SYSTEM PRIVATE "${TORCH}/include")
+target_compile_definitions(torchpairwise PUBLIC _GLIBCXX_USE_CXX11_ABI=${TORCH_CXX11_ABI})
+target_link_libraries(torchpairwise
+  PRIVATE "${TORCH}/lib/libtorch_cpu.so" "${TORCH}/lib/libc10.so"
+  INTERFACE $<INSTALL_INTERFACE:torch>)
 target_link_options(torchpairwise
   PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:--strip-all"
   # An application that only looks operators up names no symbol of ours, but must still load us.

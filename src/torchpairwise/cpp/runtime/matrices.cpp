@@ -57,7 +57,9 @@ Matrix Matrix::of(const Entries& entries) {
 Matrix Matrix::of(const Tensor& dense) {
   check_tensor(dense, "matrix");
   TORCH_CHECK_VALUE(dense.dim() >= 2, "matrix must be [..., N, M], got ", dense.sizes());
-  const auto product = [](Tensor held) { return [held](const Tensor& x) { return held.to(x.scalar_type()).matmul(x); }; };
+  const auto product = [](const Tensor& held) {
+    return [held](const Tensor& x) { return held.to(x.scalar_type()).matmul(x); };
+  };
   return {at::DimVector(dense.sizes()), floating(dense.scalar_type()), product(dense), product(dense.mT()),
           std::nullopt, dense.requires_grad()};
 }

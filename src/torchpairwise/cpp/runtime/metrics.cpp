@@ -139,7 +139,8 @@ Entries Entries::transposed() const {
     result.is_transposed = !is_transposed;
   } else {
     const auto of_rows = [](const IValue& space) { return items(space)[0].toInt() == kRow; };
-    const auto x1 = result.operands.begin(), x2 = x1 + std::ranges::count_if(items(programs["all_pairs"]["operands"]), of_rows);
+    const auto x1 = result.operands.begin();
+    const auto x2 = x1 + std::ranges::count_if(items(programs["all_pairs"]["operands"]), of_rows);
     std::swap_ranges(x1, x2, x2);
   }
   return result;

@@ -67,8 +67,8 @@ struct Layout {
   void add(Tensor& tensor, Space space, bool flat_pairs) {
     int64_t dim = tensor.dim(), row_stride = 0, column_stride = 0;
     const auto take = [&](int64_t& size) {
+      TORCH_INTERNAL_ASSERT(dim > 0);
       agree(size, tensor.size(--dim));
-      TORCH_INTERNAL_ASSERT(dim >= 0);
       return tensor.stride(dim);
     };
     if (space.feature) {
@@ -199,7 +199,9 @@ struct Evaluate : torch::autograd::Function<Evaluate> {
 
     // For each place in the list, the step that fills it. A step runs only when something reads it.
     std::vector<std::pair<const IValue*, size_t>> sources(list.size());
-    for (const IValue& step : steps) sources.insert(sources.end(), items(items(step)[2]).size(), {&step, sources.size()});
+    for (const IValue& step : steps) {
+      sources.insert(sources.end(), items(items(step)[2]).size(), {&step, sources.size()});
+    }
     list.resize(sources.size());
     const std::function<Tensor(size_t)> read = [&](size_t place) {
       if (!list[place].defined()) {

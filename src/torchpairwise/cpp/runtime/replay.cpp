@@ -50,7 +50,8 @@ struct Call {
   // The axis to reduce, -2 or -1, or 0 for both.
   int64_t axis(size_t place) const {
     const IValue& given = arguments.at(place);
-    std::vector<int64_t> dims = given.isNone() ? std::vector<int64_t>() : given.isInt() ? std::vector{given.toInt()} : given.toIntVector();
+    std::vector<int64_t> dims;
+    if (!given.isNone()) dims = given.isInt() ? std::vector{given.toInt()} : given.toIntVector();
     const int64_t rank = std::ssize(matrix().shape);
     for (int64_t& dim : dims) dim -= dim >= 0 ? rank : 0;
     const auto rows = std::ranges::count(dims, -2), columns = std::ranges::count(dims, -1);
@@ -93,7 +94,8 @@ Result to_dense(Call& call) {
 Result topk(Call& call) {
   const bool of_columns = call.axis(2) == -2, exclude_self = call.keywords.take("exclude_self", false).toBool();
   const Entries entries = call.entries(of_columns ? call.matrix().transposed() : call.matrix());
-  const auto [values, indices] = entries.best(call.arguments.at(1).toInt(), call.arguments.at(3).toBool(), exclude_self);
+  const int64_t k = call.arguments.at(1).toInt();
+  const auto [values, indices] = entries.best(k, call.arguments.at(3).toBool(), exclude_self);
   return as_tuple(of_columns ? Tensors{values.mT(), indices.mT()} : Tensors{values, indices});
 }
 

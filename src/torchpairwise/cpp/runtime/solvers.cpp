@@ -152,8 +152,11 @@ Matrix damped(const Matrix& matrix, double damp) {
 
 Tensors cg(const Matrix& matrix, const Tensor& b, const std::optional<Matrix>& preconditioner, Keywords options) {
   TORCH_CHECK_VALUE(matrix.rows() == matrix.columns(), "A must be square, got shape ", at::IntArrayRef(matrix.shape));
-  TORCH_CHECK_VALUE(!preconditioner || (preconditioner->rows() == matrix.rows() && preconditioner->columns() == matrix.rows()),
-                    "preconditioner must have A's shape, ", at::IntArrayRef(matrix.shape));
+  if (preconditioner) {
+    TORCH_CHECK_VALUE(preconditioner->rows() == matrix.rows() && preconditioner->columns() == matrix.rows(),
+                      "preconditioner must have A's shape, ", at::IntArrayRef(matrix.shape), "; got ",
+                      at::IntArrayRef(preconditioner->shape));
+  }
   Solver solver("cg", std::move(options));
   solver.preconditioner = preconditioner;
   const Tensor columns = right_hand_sides(matrix, b);
@@ -176,8 +179,8 @@ Tensors lsqr(const Matrix& matrix, const Tensor& b, Keywords options) {
   const Outcome outcome = solver.run(stacked, columns, b.dim() == 1);
   Tensor x = outcome.solution;
   if (differentiable) {
-    x = with_gradient(x, stacked.transposed_times(columns.sub(stacked.times(x))), stacked.transposed().composed(stacked),
-                      solver);
+    const Tensor defect = stacked.transposed_times(columns.sub(stacked.times(x)));
+    x = with_gradient(x, defect, stacked.transposed().composed(stacked), solver);
   }
   const Tensor residual_norm = at::linalg_vector_norm(outcome.residual.slice(-2, 0, matrix.rows()), 2, {-2}, true);
   return solver.present(outcome, x, b.dim() == 1, {residual_norm});

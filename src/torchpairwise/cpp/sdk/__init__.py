@@ -62,32 +62,31 @@ def install(
     chosen, instruction_sets = _chosen_metrics(metrics), _chosen_instruction_sets(instruction_sets)
     if jobs is not None and jobs < 1:
         raise ValueError(f"jobs must be at least 1, got {jobs}")
-    # What can fail at once must not wait for the kernels.
-    run_tool(["cmake", "--version"])
     Path(prefix).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         generated, build = Path(scratch, "generated"), f"{scratch}/build"
         generated.mkdir()
+        (generated / "generated.c").touch()
+        # A missing compiler must not wait for the kernels to be noticed.
+        _configure(generated, build)
         generate(generated, chosen, instruction_sets, jobs or len(os.sched_getaffinity(0)), report)
         report("building the library")
-        settings = {
-            "CMAKE_BUILD_TYPE": "Release",
-            "CMAKE_PREFIX_PATH": torch.utils.cmake_prefix_path,
-            "GENERATED": generated,
-            "PACKAGE_VERSION": metadata.version("torchpairwise-jit"),
-        }
-        run_tool(
-            [
-                "cmake",
-                "-S",
-                str(FOLDER / "runtime"),
-                "-B",
-                build,
-                *(f"-D{k}={v}" for k, v in settings.items()),
-            ]
-        )
+        _configure(generated, build)
         run_tool(["cmake", "--build", build])
         run_tool(["cmake", "--install", build, "--prefix", str(Path(prefix).absolute())])
+
+
+def _configure(generated: Path, build: str) -> None:
+    settings = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "GENERATED": generated,
+        "PACKAGE_VERSION": metadata.version("torchpairwise-jit"),
+        "TORCH": Path(torch.__file__).parent,
+        "TORCH_CXX11_ABI": int(torch.compiled_with_cxx11_abi()),
+        "TORCH_MINOR_VERSION": ".".join(torch.__version__.split(".")[:2]),
+    }
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    run_tool(["cmake", "-S", str(FOLDER / "runtime"), "-B", build, *definitions])
 
 
 def generate(
