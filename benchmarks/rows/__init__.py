@@ -3,6 +3,7 @@
 from benchmarks.outcome import Row
 from benchmarks.rows import (
     catalog,
+    cpp,
     dense,
     end_to_end,
     footprint,
@@ -40,5 +41,6 @@ ROWS: list[Row] = [
     *soak.ROWS,
     *training.ROWS,
     *structured.ROWS,
+    *cpp.ROWS,
     *catalog.ROWS,
 ]

@@ -102,6 +102,8 @@ def _compile(task: tuple[Job, str, str, Path]) -> list[str]:
     job, instructions, name, folder = task
     target = PORTABLE[instructions]
     ir, messages = plan.emit(job.text, job.variant(target), name)
+    # Otherwise LLVM schedules for the oldest processor with these instructions, which slows newer ones.
+    ir = ir.replace("attributes #0 = { ", 'attributes #0 = { "tune-cpu"="generic" ')
     (folder / f"{name}.o").write_bytes(plan.object_code(ir, target))
     return messages
 
