@@ -197,10 +197,14 @@ def test_solve_preconditions_a_kernel_plus_a_diagonal(iterating, dtype):
     A = tp.lazy(x, metric="rbf", gamma=0.5) + tp.diag_embed(noise)
     result = linalg.solve(A, b)
     assert result.iterations.max() * 5 < linalg.cg(A, b).iterations.min()
-    assert (
-        relative_error(result.solution, torch.linalg.solve(dense_rbf(x, x, 0.5) + noise.diag(), b.double()))
-        < 1e-3
-    )
+    expected = torch.stack([torch.linalg.solve(K + noise.diag(), b.double()) for K in dense_rbf(x, x, 0.5)])
+    assert relative_error(result.solution, expected) < 1e-3
+
+
+def test_a_batch_of_unsymmetric_systems_after_the_thread_count_was_set():
+    torch.set_num_threads(torch.get_num_threads())
+    A, b = normal(2, 200, 200) + 30 * torch.eye(200), normal(2, 200, 1)
+    assert_close(A @ linalg.solve(A, b).solution, b)
 
 
 def test_an_exact_preconditioner_takes_one_iteration():

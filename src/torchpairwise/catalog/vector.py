@@ -145,9 +145,11 @@ def _with_products(x1: Tensor, x2: Tensor | None, inverse: Tensor | None) -> tup
         # Judged on the correlations, so that the features' units do not matter.
         spread = covariance.diagonal(0, -2, -1).sqrt()
         scales = spread[..., None] * spread[..., None, :]
-        inverse = torch.linalg.inv_ex(covariance / scales).inverse
+        factor, failed = torch.linalg.cholesky_ex(covariance / scales)
+        root = torch.linalg.solve_triangular(factor, identity.expand_as(factor), upper=False)
+        inverse = root.mT @ root
         valid = inverse.abs().amax((-2, -1)) * torch.finfo(inverse.dtype).eps * features < 1e-2
-        inverse = inverse / scales
+        inverse, valid = inverse / scales, valid & (failed == 0)
     else:
         rounding = torch.finfo(inverse.dtype if inverse.is_floating_point() else torch.float64).eps
         inverse = widened(inverse)

@@ -15,6 +15,9 @@ from .systems import Strategy
 
 Solver = Callable[[Tensor, bool], Tensor]  # takes values, and whether the matrix is transposed
 
+# After torch.set_num_threads, PyTorch with MKL gives wrong pivots for a batch of larger matrices, or hangs.
+LARGEST_BATCHED_LU = 64
+
 
 class State(NamedTuple):
     solution: Tensor
@@ -43,7 +46,13 @@ def stored(matrix: LinearMap, dtype: torch.dtype) -> Tensor:
 
 
 def _lu(dense: Tensor) -> Solver:
-    factors, pivots, _ = torch.linalg.lu_factor_ex(dense)
+    if dense.is_cpu and dense.shape[-1] > LARGEST_BATCHED_LU and dense.shape[:-2].numel() > 1:
+        items = [torch.linalg.lu_factor_ex(item)[:2] for item in dense.flatten(0, -3)]
+        factors, pivots = (
+            torch.stack(parts).unflatten(0, dense.shape[:-2]) for parts in zip(*items, strict=True)
+        )
+    else:
+        factors, pivots, _ = torch.linalg.lu_factor_ex(dense)
     return lambda values, transposed: torch.linalg.lu_solve(factors, pivots, values, adjoint=transposed)
 
 
