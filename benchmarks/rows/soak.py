@@ -14,7 +14,8 @@ from benchmarks.problem import Settings
 from benchmarks.process import in_fresh_process
 
 THREADS = 8
-# A new exponent is a new kernel. At this rate the cache of plans is full half way through.
+# A new exponent is a new kernel. At this rate the cache of plans, though not those of graphs, is full
+# half way through.
 CALLS_PER_FORMULA = 80
 METRICS = ("euclidean", "manhattan", "cosine", "rbf")
 
