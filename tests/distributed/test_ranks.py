@@ -38,7 +38,8 @@ def test_needs_a_process_group():
 def test_optional_packages_load_on_first_use():
     program = """
 import sys, torchpairwise as tp
-optional = {f"torchpairwise.{name}" for name in ("cli", "distributed", "interop")} | {"sklearn", "pyarrow"}
+optional = {f"torchpairwise.{name}" for name in ("cli", "distributed", "interop")}
+optional |= {"sklearn", "pyarrow", "llvmlite", "triton"}
 assert not optional & set(sys.modules), optional & set(sys.modules)
 tp.distributed.lazy, tp.interop.sklearn.NeighborsTransformer
 """

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import torch
 
 from . import reference
+from .cpu import launch, pruning, target
 
 NAMES = ("auto", "native", "reference")
 # Triton's kernels for tensors on any device. On the CPU they need TRITON_INTERPRET=1.
 TRITON = "native:triton"
+_INSTRUCTION_SETS = (TRITON, *(f"native:{name}" for name in target.PORTABLE))
 
 
 class Settings(NamedTuple):
@@ -34,14 +36,8 @@ class _Choice(threading.local):
 choice = _Choice()
 
 
-def _instruction_sets() -> list[str]:
-    from .cpu.target import PORTABLE
-
-    return [TRITON, *(f"native:{name}" for name in PORTABLE)]
-
-
 def check_name(name: str) -> str:
-    if name not in NAMES and name not in _instruction_sets():
+    if name not in NAMES and name not in _INSTRUCTION_SETS:
         raise ValueError(f"backend must be one of {', '.join(map(repr, NAMES))}, got {name!r}")
     return name
 
@@ -87,8 +83,5 @@ def run(
 
             return on_gpu.run(text, tensors, numbers, dtype, k)
         return reference.run(text, tensors, numbers, dtype, k, chunk_size)
-    # LLVM is loaded by the first call: it would double the time that the package takes to import.
-    from .cpu import launch, pruning, target
-
     arguments = text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None
     return pruning.search(*arguments) or launch.run(*arguments)

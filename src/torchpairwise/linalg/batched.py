@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from .. import backends
+from ..backends.cpu import least_squares as kernels
 from ..dispatch import is_differentiated, is_plain
 from ..formula.program import broadcast_batches
 from ..streaming.inputs import as_tensor
@@ -35,13 +36,6 @@ def _root(squares: Tensor) -> Tensor:
     return torch.where(squares == 0, 0, torch.where(squares == 0, 1, squares).sqrt())
 
 
-def _kernels() -> Any:
-    """Imported late, since LLVM is slow to load."""
-    from ..backends.cpu import least_squares
-
-    return least_squares
-
-
 def _normal_equations(
     x: Tensor, y: Tensor, weights: Tensor | None, ridge: Tensor, passes: int, compiled: bool
 ) -> list[Tensor]:
@@ -50,7 +44,7 @@ def _normal_equations(
     if not compiled or passes > 1:
         x, y = x.double(), y.double()
     if compiled:
-        whole = _kernels().gram(x, y, weights)
+        whole = kernels.gram(x, y, weights)
         gram, moments = whole[:, :features, :features], whole[:, :features, features:]
         squares = whole.diagonal(dim1=1, dim2=2)[:, features:]
     else:
@@ -63,7 +57,7 @@ def _normal_equations(
     inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
     diagonal = gram.detach().diagonal(dim1=1, dim2=2)
     condition = (inverse.square().sum(1) * diagonal).sum(1)
-    is_sound = (failed == 0) & (diagonal > _kernels().SMALLEST_SQUARES).all(1) & (condition <= MOST_CONDITION)
+    is_sound = (failed == 0) & (diagonal > kernels.SMALLEST_SQUARES).all(1) & (condition <= MOST_CONDITION)
     if is_differentiated([gram]):
         # A failed factor would put NaN into the gradient of an item that is solved another way.
         factor = torch.linalg.cholesky_ex(torch.where(is_sound[:, None, None], gram, identity))[0]
@@ -133,9 +127,9 @@ def _solve(x: Tensor, y: Tensor, weights: Tensor | None, ridge: Tensor) -> list[
     given = [t for t in (x, y, weights, ridge) if t is not None]
     columns, passes = x.shape[2] + y.shape[2], 2 if x.dtype == torch.float64 else 1
     compiled = backends.choice.name != "reference" and is_plain(given) and not is_differentiated(given)
-    compiled = compiled and x.numel() > 0 and y.numel() > 0 and columns <= _kernels().WIDE
-    if compiled and columns <= _kernels().NARROW and len(x) >= _kernels().LEAST_ITEMS:
-        solution, norm, condition = _kernels().solve(x, y, weights, ridge, passes)
+    compiled = compiled and x.numel() > 0 and y.numel() > 0 and columns <= kernels.WIDE
+    if compiled and columns <= kernels.NARROW and len(x) >= kernels.LEAST_ITEMS:
+        solution, norm, condition = kernels.solve(x, y, weights, ridge, passes)
     else:
         solution, norm, condition = _normal_equations(x, y, weights, ridge, passes, compiled)
     rank = torch.full((len(x),), x.shape[2], device=x.device)

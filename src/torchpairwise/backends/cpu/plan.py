@@ -9,9 +9,8 @@ import math
 import os
 import threading
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import llvmlite.binding as llvm
 import torch
 
 from ...formula.graph import PAIR, constant
@@ -30,7 +29,7 @@ from .listed import Listed
 from .selecting import Selecting
 from .storing import Storing
 from .summing import Counting, Summing
-from .target import Target
+from .target import Target, load_llvm
 from .tree import Tree
 
 LONGEST_UNROLLED = 4
@@ -130,7 +129,8 @@ if hasattr(os, "register_at_fork"):
 
 
 @functools.cache
-def _machine(target: Target) -> llvm.TargetMachine:
+def _machine(target: Target) -> Any:
+    llvm = load_llvm()
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     description = llvm.Target.from_triple(target.triple)
@@ -142,7 +142,7 @@ def _machine(target: Target) -> llvm.TargetMachine:
 def object_code(ir: str, target: Target) -> bytes:
     """Compile to a position-independent object file."""
     with _compiling:
-        machine = _machine(target)
+        llvm, machine = load_llvm(), _machine(target)
         # A context of its own, since the global one never frees its types and constants.
         with llvm.create_context() as context, llvm.parse_assembly(ir, context) as module:
             module.data_layout = str(machine.target_data)
@@ -157,8 +157,8 @@ def object_code(ir: str, target: Target) -> bytes:
 
 
 @functools.cache
-def _linker() -> llvm.LLJIT:
-    return llvm.create_lljit_compiler()
+def _linker() -> Any:
+    return load_llvm().create_lljit_compiler()
 
 
 _WORKSPACE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
@@ -166,10 +166,12 @@ _RUN = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, ctypes.c_int64, 
 _libraries = itertools.count()
 
 
-def link(ir: str, target: Target, *symbols: str) -> llvm.ResourceTracker:
+def link(ir: str, target: Target, *symbols: str) -> Any:
     """Compile and load. The result gives each symbol's address, and the code lives as long as it does."""
     with _compiling:
-        library = llvm.JITLibraryBuilder().add_object_img(object_code(ir, target)).add_current_process()
+        library = (
+            load_llvm().JITLibraryBuilder().add_object_img(object_code(ir, target)).add_current_process()
+        )
         for symbol in symbols:
             library.export_symbol(symbol)
         return library.link(_linker(), f"plan{next(_libraries)}")

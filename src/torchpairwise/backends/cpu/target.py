@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass, replace
-
-import llvmlite.binding as llvm
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,16 @@ class Target:
         return {"znver3": 64, "znver4": 64, "znver5": math.inf}.get(self.cpu, 16)
 
 
+def load_llvm() -> Any:
+    """At the first need, since it takes a third of the time that the package may take to import."""
+    import llvmlite.binding
+
+    return llvmlite.binding
+
+
 @functools.cache
 def host() -> Target:
+    llvm = load_llvm()
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
     if all(features.get(f"avx512{part}") for part in ("f", "bw", "dq", "vl")):
         vector_bytes, registers = 64, 32
