@@ -9,7 +9,6 @@ import torchpairwise as tp
 
 
 def test_the_generated_files_are_current():
-    pytest.importorskip("ruff")
     generator = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "generate_catalog.py"))
     stale = [path.name for path, text in generator["generated"]().items() if path.read_text("utf-8") != text]
     assert not stale, "run python tools/generate_catalog.py"
