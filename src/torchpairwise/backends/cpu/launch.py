@@ -112,6 +112,14 @@ def parallel_for() -> int | None:
     return ctypes.cast(library.torch_parallel_for, ctypes.c_void_p).value
 
 
+_PARALLEL_FOR = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, ctypes.c_void_p, ctypes.c_char_p)
+
+
+def in_parallel(count: int, address: int, context: bytes) -> None:
+    """Share `range(count)` among the threads, for the function `(begin, end, context)` at `address`."""
+    _PARALLEL_FOR(parallel_for() or 0)(0, count, 1, address, context)
+
+
 @functools.cache
 def _madvise() -> Any:
     return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int)(

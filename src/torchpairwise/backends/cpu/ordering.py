@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
 import math
 import struct
@@ -13,16 +12,14 @@ from torch import Tensor
 
 from .builder import Function, Module
 from .frame import ELEMENTS
-from .launch import parallel_for
+from .launch import in_parallel
 from .plan import link
 from .target import host
-from .values import Pointer, Value, blocks, larger, select, smaller
+from .values import Pointer, Value, blocks, larger, median, select, smaller
 
 SMALLEST_CELL = 8
 # A cell this large is split in a call of its own, so that threads share the rest and Ctrl-C gets its turn.
 LARGEST_TASK = 2**13
-
-_PARALLEL_FOR = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, ctypes.c_void_p, ctypes.c_char_p)
 
 
 def spatial_order(points: Tensor) -> Tensor:
@@ -38,7 +35,7 @@ def spatial_order(points: Tensor) -> Tensor:
     while span > SMALLEST_CELL:
         finest = span // 2 if span > LARGEST_TASK else SMALLEST_CELL
         context = struct.pack("P3q", records.data_ptr(), count, span, finest)
-        _PARALLEL_FOR(parallel_for() or 0)(0, items * math.ceil(count / span), 1, library["split"], context)
+        in_parallel(items * math.ceil(count / span), library["split"], context)
         span = finest
     return indices.long().contiguous()
 
@@ -100,8 +97,7 @@ def _select(function: Function, records: Pointer, count: Value, rank: Value, wid
             samples.append(
                 records[(low.value + (seed.value * (high.value - low.value) >> 32)) * width + axis]
             )
-        a, b, c = samples
-        pivot = larger(smaller(a, b), smaller(larger(a, b), c))
+        pivot = median(*samples)
         boundary = partition(pivot, False)
         for is_lowest in function.either(boundary.eq(low.value)):
             if is_lowest:

@@ -9,7 +9,7 @@ from ...formula.graph import UNIFORM, Node, frontier
 from . import bits, shorts
 from .frame import Buffer, Frame, Kernel
 from .pointwise import Pointwise, Stored
-from .values import Operand, Pointer, Value, blocks, larger, select, smaller
+from .values import Operand, Pointer, Value, blocks, larger, median, select, smaller
 
 
 class Samples:
@@ -85,11 +85,7 @@ class _Centre:
         for place in frame.function.range(0, frame.features(self.node.feature), width):
             values = [(self._samples.at(frame, self._sampled, slot) + place).load(width) for slot in range(9)]
             values = [select(abs(value) < float("inf"), value, 0) for value in values]
-            (self.at(frame) + place).store(_median(*(_median(*values[n::3]) for n in range(3))))
-
-
-def _median(a: Value, b: Value, c: Value) -> Value:
-    return larger(smaller(a, b), smaller(larger(a, b), c))
+            (self.at(frame) + place).store(median(*(median(*values[n::3]) for n in range(3))))
 
 
 class Panels:

@@ -15,7 +15,7 @@ from .. import progress
 from .builder import Module
 from .driver import WORK_PER_WORKER
 from .frame import CACHE_LINE
-from .launch import parallel_for
+from .launch import in_parallel
 from .plan import link
 from .target import Target, host
 from .values import Pointer, Value, select, smaller
@@ -25,7 +25,6 @@ WORK_PER_SLICE = 2**28
 RUNS_PER_WORKER = 32
 
 _OWN = "state", "first", "run", "end"
-_PARALLEL_FOR = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 3, ctypes.c_void_p, ctypes.c_char_p)
 
 
 def workers_for(tasks: int, work: float) -> int:
@@ -96,6 +95,6 @@ class Tasks:
             state = (ctypes.c_int64 * 2)()
             words |= {"state": ctypes.addressof(state), "first": first, "end": min(first + step, tasks)}
             context = struct.pack(f"{len(words)}q", *words.values())
-            _PARALLEL_FOR(parallel_for() or 0)(0, workers, 1, self._code["tasks"], context)
+            in_parallel(workers, self._code["tasks"], context)
             if state[1]:
                 raise ValueError(self._messages[state[1] - 1])

@@ -229,6 +229,10 @@ def larger(a: Operand, b: Operand) -> Value:
     return select(y > x, y, x)
 
 
+def median(a: Value, b: Value, c: Value) -> Value:
+    return larger(smaller(a, b), smaller(larger(a, b), c))
+
+
 def blocks(count: Value, block: Operand) -> Value:
     """How many blocks cover `count` items."""
     return (count + block - 1) // block
