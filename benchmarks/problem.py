@@ -9,6 +9,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from benchmarks import embeddings
+
 CLUSTERS = 16
 FEW_ROWS = 13
 BATCH = 16
@@ -73,6 +75,7 @@ DATA: dict[str, Callable[[int, int], Tensor]] = {
         torch.randint(rows // 16 + 2, (rows,))
     ],
     "offset": lambda rows, d: 1000 + torch.randn(rows, d, dtype=torch.float64),
+    "embeddings": embeddings.draw,
 }
 
 
