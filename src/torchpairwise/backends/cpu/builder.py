@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from .target import Target
-from .values import Operand, Pointer, Type, Value, unify
+from .values import Operand, Pointer, Type, Value, intrinsic, unify
 
 _INDEX_ARITHMETIC = re.compile(r"(add|sub|mul|shl|ashr|and|or|xor) i64 |udiv i64 \S+, [1-9]|getelementptr ")
 _NAME = re.compile(r"%v\d+")
@@ -203,6 +203,13 @@ class Function:
             current = index.value
             yield current
             index.value = current + step
+
+    def bits(self, word: Value) -> Iterator[Value]:
+        """Loop over the places of the bits that are set."""
+        rest = self.variable(word)
+        with self.repeat(lambda: rest.value.ne(0)):
+            yield intrinsic("cttz", rest.value, flags="i1 true")
+            rest.value &= rest.value - 1
 
 
 class Variable:

@@ -24,7 +24,7 @@ def weighted(outputs: Sequence[Output]) -> list[Output]:
     return [logit, *(Output(weight * node, feature) for node, feature in terms)]
 
 
-def _shift(largest: Value) -> Value:
+def shift_for(largest: Value) -> Value:
     return select(abs(largest) < math.inf, largest, 0)
 
 
@@ -66,7 +66,7 @@ class Exponential(Summing):
             after = larger(before, (others + lane).load(width))
             with function.when((after > before).bitmask().ne(0), rarely=True):
                 (self._largest(frame, state) + lane).store(after)
-                factor = vector_math.exp(before.to("double") - _shift(after).to("double"))
+                factor = vector_math.exp(before.to("double") - shift_for(after).to("double"))
                 for place in function.range(lane, self._starts(frame)[-1] * panel, panel):
                     totals = state.cast("double") + place
                     totals.store(totals.load(width) * factor)
@@ -82,7 +82,7 @@ class Exponential(Summing):
         found = function.allocate(kernel.real, kernel.panel)
         found.store(largest.value)
         self._raise(tile.frame, state, found)
-        tile.given[SHIFT] = _shift(tile.load(self._largest(tile.frame, state)))
+        tile.given[SHIFT] = shift_for(tile.load(self._largest(tile.frame, state)))
         super().consume(tile, state)
 
     def merge(self, frame: Frame, state: Pointer, later: Pointer) -> None:
@@ -93,5 +93,5 @@ class Exponential(Summing):
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
         shifts = frame.result(0, frame.kernel.real, frame["rows"]) + first_lane
         for lane in frame.function.range(0, lanes):
-            shifts[lane] = _shift(self._largest(frame, state)[lane])
+            shifts[lane] = shift_for(self._largest(frame, state)[lane])
         super().finish(frame, state, first_lane, lanes)

@@ -51,6 +51,7 @@ class Variant:
     dot_form: bool = False
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector
+    few: int = 0  # ROW or COLUMN, if that side has so few samples that the features go in the lanes
     long: bool = False  # too many samples for a 32-bit index
     pruned: bool = False  # the samples are in spatial order, and the first operands describe their tree
 
@@ -95,11 +96,6 @@ class Kernel:
         self.buffers.append(Buffer(f"buffer {len(self.buffers)}", element, counter))
         return self.buffers[-1]
 
-    def error_code(self, message: str) -> int:
-        if message not in self.messages:
-            self.messages.append(message)
-        return -1 - self.messages.index(message)
-
 
 class Frame:
     """A routine's view of its worker's named 64-bit slots, which the worker's buffers follow in memory.
@@ -141,6 +137,13 @@ class Frame:
 
     def call(self, routine: Frame, *operands: Operand | Pointer) -> Value:
         return self.function.call(routine.function, self.address, *operands)
+
+    def fail(self, message: str) -> None:
+        """Have the run end in this error. The work goes on until then."""
+        messages = self.kernel.messages
+        if message not in messages:
+            messages.append(message)
+        self.pointer("error", "i64")[0] = -1 - messages.index(message)
 
     def features(self, feature: int | None) -> Operand:
         return 1 if feature is None else self[f"features {feature}"]

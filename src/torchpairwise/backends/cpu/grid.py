@@ -16,7 +16,7 @@ from .frame import LENGTH, Frame, Kernel
 from .pointwise import Pointwise
 from .sides import Panels, Samples, Uniforms, transposer
 from .tile import DONE, GAVE_UP, Tile, needed_in_tiles
-from .values import Operand, Pointer, Value, blocks, intrinsic, larger, smaller
+from .values import Operand, Pointer, Value, blocks, intrinsic, larger, share, smaller
 
 # A task's panels should stay in its share of the last cache. More of them repay the streamed samples' cost.
 PANEL_BYTES = 2_000_000
@@ -126,9 +126,9 @@ class Grid:
             yield panel, first, smaller(frame[LENGTH[self.laned]] - first, size)
 
     def begin(self, frame: Frame) -> Value:
-        first, end = (frame["all panels"] * (frame["group"] + n) // frame["groups"] for n in (0, 1))
+        first, end = share(frame["all panels"], frame["group"], frame["groups"])
         frame["first lane"], frame["task panels"] = first * self.kernel.panel, end - first
-        low, high = (frame["all blocks"] * (frame["split"] + n) // frame["splits"] for n in (0, 1))
+        low, high = share(frame["all blocks"], frame["split"], frame["splits"])
         if self._bold:
             low, high = (
                 smaller(blocks(bound, CAUTION) * CAUTION, frame["all blocks"]) for bound in (low, high)

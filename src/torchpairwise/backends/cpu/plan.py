@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...formula.graph import PAIR, constant
+from ...formula.graph import COLUMN, PAIR, ROW, constant
 from ...formula.intervals import about_offset, gate
 from ...formula.program import Output, Program, Sizes, parse
 from ..lowering import lower, unroll
@@ -30,6 +30,7 @@ from .selecting import Selecting
 from .storing import Storing
 from .summing import Counting, Summing
 from .target import Target, load_llvm
+from .thin import Thin, ThinSums
 from .tree import Tree
 
 LONGEST_UNROLLED = 4
@@ -54,6 +55,8 @@ def variant_for(
     unrolled = LONGEST_UNROLLED if program.is_differentiable else LONGEST_PRUNED
     is_spread = program.keep != PAIR and any(output.feature is not None for output in program.outputs)
     shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
+    few = _few(program, sizes)
+    is_grid &= not few
     is_bold = is_grid and shortest <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
     return Variant(
         target,
@@ -64,8 +67,24 @@ def variant_for(
         dot_form=is_bold and min(features, laned // 2, streamed // 2) >= target.shortest_dot_form,
         deep=features > LONGEST_SHALLOW,
         narrow=is_grid and laned * dtype.itemsize <= target.vector_bytes,
+        few=few,
         long=program.selects and streamed >= 2**32,
     )
+
+
+def _few(program: Program, sizes: Sizes) -> int:
+    """The side that has too few samples to repay packing the other, if any."""
+    if program.pairs != "grid" or not program.is_differentiable:
+        return 0
+    counts = {ROW: sizes.rows, COLUMN: sizes.columns}
+    fewest = min(counts.values())
+    side = ROW if sizes.rows == fewest else COLUMN
+    if fewest > 2 and counts.get(program.keep, math.inf) < FEWEST_BOLD:
+        side = program.keep
+    if program.reduction == "exponential" and side != ROW:
+        return 0
+    import os
+    return side if 0 < fewest < FEWEST_BOLD and max(sizes.features, default=0) >= float(os.environ.get("C", 4)) * (fewest - 1) else 0
 
 
 def pruned_variant(
@@ -89,8 +108,12 @@ def lowered(kernel: Kernel) -> list[list[Output]]:
 def _scheme(kernel: Kernel) -> Scheme:
     program, results = kernel.program, lowered(kernel)
     roots = [output.node for outputs in results for output in outputs]
-    if program.pairs in ("listed", "rows"):
+    if program.pairs == "listed":
         return Listed(kernel, results)
+    if program.pairs == "rows":
+        return Thin(kernel, results)
+    if kernel.variant.few and program.is_differentiable:
+        return (ThinSums if program.keep == kernel.variant.few else Thin)(kernel, results)
     if program.keep == PAIR:
         return Grid(kernel, Storing(roots), constant(1))
     if program.reduction == "sum":

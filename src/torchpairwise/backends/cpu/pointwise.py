@@ -1,20 +1,25 @@
 """Evaluates nodes for one sample or one pair, straight from the operands, with the features in the lanes.
 
-This prepares the samples of a tile, settles the pairs that a guard doubts, and is all of a listed kernel.
+This settles the pairs that a guard or a filter doubts, and is how a strip loops over the features.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ...formula.graph import COLUMN, FOLDS, PAIR, ROW, Node, frontier
+from ...formula.graph import COLUMN, FOLDS, PAIR, ROW, Node, walk
+from .builder import Variable
 from .elementwise import Evaluator
 from .folding import BLOCK, TOTAL, folding
 from .frame import Frame, condensed_start
-from .values import Pointer, Value, larger, select, smaller
+from .values import Operand, Pointer, Value, larger, select, smaller
 
 # Where values that are the same for every pair have been stored.
 Stored = Mapping[Node, Callable[[Frame], Pointer]]
+
+
+def fixed(address: Pointer) -> Callable[[Frame], Pointer]:
+    return lambda _: address
 
 
 class Pointwise:
@@ -50,7 +55,7 @@ class Pointwise:
                 return self.scalar(node.args[0])
             case "guarded":
                 return self._guarded(*node.args)
-        return self._fold(node)
+        return folded([self], [node])[0][0]
 
     def address(self, index: int) -> Pointer:
         frame, axes = self.frame, self.kernel.program.operands[index].axes
@@ -67,7 +72,7 @@ class Pointwise:
 
     def _check(self, node: Node) -> None:
         with self.function.when(~self.scalar.truth(node.args[1]), rarely=True):
-            self.frame.pointer("error", "i64")[0] = self.kernel.error_code(node.attribute)
+            self.frame.fail(node.attribute)
 
     def _guarded(self, fast: Node, suspect: Node, exact: Node) -> Value:
         result = self.function.variable(self.scalar(fast))
@@ -75,57 +80,25 @@ class Pointwise:
             result.value = Pointwise(self.frame, self.at, self.stored, self.scalar.known).scalar(exact)
         return result.value
 
-    def _fold(self, node: Node) -> Value:
-        function, width = self.function, self.kernel.width
-        start, step, merge, *_ = folding(node)
-        advanced = step(TOTAL, node.args[0])
-        length = self.frame[f"features {node.attribute}"]
-        self._prepare(node.args)
-
-        def partial(first: Value, last: Value) -> Value:
-            total = function.variable(function.constant(start, self.kernel.real).broadcast(width))
-            for vectors, _, mask in self._vectors(first, last):
-                vectors.known[TOTAL] = total.value
-                total.value = (
-                    vectors(advanced) if mask is None else select(mask, vectors(advanced), total.value)
-                )
-            return total.value.reduce(merge)
-
-        if not self.kernel.variant.deep:
-            return partial(function.constant(0), length)
-        whole = function.variable(function.constant(start, "double"))
-        for first in function.range(0, length, BLOCK * width):
-            whole.value = merge(
-                whole.value, partial(first, smaller(first + BLOCK * width, length)).to("double")
-            )
-        return whole.value.to(self.kernel.real)
-
     def along(
         self, nodes: Sequence[Node], feature: int | None
     ) -> Iterator[tuple[list[Value], Value, Value | None]]:
         """Loop over the features, giving the vectors of `nodes`, their position and the mask of the tail."""
-        self._prepare(nodes)
-        for vectors, place, mask in self._vectors(
-            self.function.constant(0), self.frame[f"features {feature}"]
-        ):
+        self.prepare(nodes)
+        for place, mask in places(self.frame, self.frame[f"features {feature}"]):
+            vectors = self.vectors(place, mask)
             yield [vectors(node).broadcast(self.kernel.width) for node in nodes], place, mask
 
-    def _prepare(self, nodes: Sequence[Node]) -> None:
-        """Emit what the loop over features will need of other nodes, before that loop."""
-        for node in frontier(nodes, lambda node: node.feature is None or node in self.stored):
+    def prepare(self, nodes: Sequence[Node]) -> None:
+        """Emit what a loop over the features of `nodes` will need, and their checks, before that loop."""
+        for node in walk(nodes, lambda node: node.feature is None or node in self.stored):
             if node.feature is None:
                 self.scalar(node)
+            elif node.op == "require" and node not in self.stored:
+                self._check(node)
 
-    def _vectors(self, first: Value, last: Value) -> Iterator[tuple[Evaluator, Value, Value | None]]:
-        function, width = self.function, self.kernel.width
-        whole = first + ((last - first) & -width)
-        for place in function.range(first, whole, width):
-            yield self._vector_evaluator(place, None), place, None
-        with function.when(whole < last):
-            mask = function.lane_numbers("i32", width) < (last - whole).to("i32")
-            yield self._vector_evaluator(whole, mask), whole, mask
-
-    def _vector_evaluator(self, place: Value, mask: Value | None) -> Evaluator:
+    def vectors(self, place: Value, mask: Value | None) -> Evaluator:
+        """Evaluates prepared nodes on the vector of features that starts at `place`."""
         frame, width = self.frame, self.kernel.width
 
         def source(node: Node) -> Value:
@@ -134,9 +107,50 @@ class Pointwise:
             if node.op == "position":
                 return (self.function.lane_numbers("i32", width) + place.to("i32")).to(self.kernel.real)
             if node.op == "require":
-                self._check(node)
                 return vectors(node.args[0])
             return frame.read(node.attribute, self.address(node.attribute) + place, width, mask=mask)
 
         vectors = Evaluator(self.function, self.kernel.real, source, self._is_source, self.scalar.known)
         return vectors
+
+
+def places(frame: Frame, last: Value, first: Operand = 0) -> Iterator[tuple[Value, Value | None]]:
+    """Loop over whole vectors, then over the tail with its mask."""
+    function, width = frame.function, frame.kernel.width
+    whole = ((last - first) & -width) + first
+    for place in function.range(first, whole, width):
+        yield place, None
+    with function.when(whole < last):
+        yield whole, function.lane_numbers("i32", width) < (last - whole).to("i32")
+
+
+def folded(points: Sequence[Pointwise], nodes: Sequence[Node]) -> list[list[Value]]:
+    """Each point's value of each fold, in one loop. A value's bits do not depend on its company."""
+    frame, function, kernel = points[0].frame, points[0].function, points[0].kernel
+    folds, length = [folding(node) for node in nodes], frame[f"features {nodes[0].attribute}"]
+    terms = [node.args[0] for node in nodes]
+    for point in points:
+        point.prepare(terms)
+
+    def started(element: str, lanes: int) -> list[list[Variable]]:
+        starts = [function.constant(fold.start, element).broadcast(lanes) for fold in folds]
+        return [[function.variable(start) for start in starts] for _ in points]
+
+    def partials(last: Value, first: Operand = 0) -> list[list[Value]]:
+        totals = started(kernel.real, kernel.width)
+        for place, mask in places(frame, last, first):
+            for point, own in zip(points, totals, strict=True):
+                vectors = point.vectors(place, mask)
+                for fold, term, total in zip(folds, terms, own, strict=True):
+                    advanced = vectors.given({TOTAL: total.value}, fold.step(TOTAL, term))
+                    total.value = advanced if mask is None else select(mask, advanced, total.value)
+        return [[total.value.reduce(fold.merge) for fold, total in zip(folds, own, strict=True)] for own in totals]
+
+    if not kernel.variant.deep:
+        return partials(length)
+    wholes, block = started("double", 1), BLOCK * kernel.width
+    for first in function.range(0, length, block):
+        for own, found in zip(wholes, partials(smaller(first + block, length), first), strict=True):
+            for fold, whole, partial in zip(folds, own, found, strict=True):
+                whole.value = fold.merge(whole.value, partial.to("double"))
+    return [[whole.value.to(kernel.real) for whole in own] for own in wholes]

@@ -8,40 +8,43 @@ from collections.abc import Sequence
 from ...formula.graph import UNIFORM, Node, frontier
 from . import bits, shorts
 from .frame import Buffer, Frame, Kernel
-from .pointwise import Pointwise, Stored
+from .pointwise import Stored
+from .strip import Strip
 from .values import Operand, Pointer, Value, blocks, larger, median, select, smaller
 
 
 class Samples:
-    """The values of `nodes` for up to `capacity` samples, one sample after another."""
+    """The values of `nodes` for up to `capacity` samples, one sample after another.
+
+    The slot named `in_use` may say that fewer samples need room for their features.
+    """
 
     def __init__(
-        self, kernel: Kernel, axis: int, nodes: Sequence[Node], capacity: int, stored: Stored
+        self, kernel: Kernel, axis: int, nodes: Sequence[Node], capacity: int, stored: Stored, in_use: str = ""
     ) -> None:
+        def size(node: Node, frame: Frame) -> Operand:
+            if node.feature is None:
+                return capacity + kernel.width
+            return frame.pitch(node.feature) * (frame[in_use] if in_use else capacity)
+
         self.nodes = nodes
-        self.buffers = {
-            node: kernel.reserve(kernel.real, functools.partial(self._size, node, capacity)) for node in nodes
-        }
+        self.buffers = {node: kernel.reserve(kernel.real, functools.partial(size, node)) for node in nodes}
         self._fill = frame = kernel.routine("samples", "i64", "i64", "i64", "i64")
         first, spacing, last, count = frame.arguments
-        for slot in frame.function.range(0, count):
-            sample = Pointwise(frame, {axis: smaller(first + slot * spacing, last)}, stored)
-            for node in nodes:
-                if node.feature is None:
-                    self.at(frame, node, slot).store(sample.scalar(node))
-                elif node.op == "words":
+        strip = Strip(frame, axis, lambda slot: {axis: smaller(first + slot * spacing, last)}, count, stored, capacity)
+        strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
+        featured = [node for node in nodes if node.feature is not None]
+        for [(slot, sample)] in strip.points(featured) if featured else ():
+            for node in featured:
+                if node.op == "words":
                     (shorts if node.attribute == bits.SHORTS else bits).pack(
                         sample, node, self.at(frame, node, slot)
                     )
             for feature in range(kernel.program.feature_count):
-                featured = [node for node in nodes if node.feature == feature]
-                for vectors, place, _ in sample.along(featured, feature) if featured else ():
-                    for node, vector in zip(featured, vectors, strict=True):
+                along = [node for node in featured if node.feature == feature]
+                for vectors, place, _ in sample.along(along, feature) if along else ():
+                    for node, vector in zip(along, vectors, strict=True):
                         (self.at(frame, node, slot) + place).store(vector)
-
-    @staticmethod
-    def _size(node: Node, capacity: int, frame: Frame) -> Operand:
-        return capacity if node.feature is None else frame.pitch(node.feature) * capacity
 
     def at(self, frame: Frame, node: Node, slot: Operand = 0) -> Pointer:
         return frame.buffer(self.buffers[node]) + (

@@ -238,6 +238,11 @@ def blocks(count: Value, block: Operand) -> Value:
     return (count + block - 1) // block
 
 
+def share(count: Value, index: Value, shares: Value) -> tuple[Value, Value]:
+    """Where one of some nearly equal shares of `count` items begins and ends."""
+    return count * index // shares, count * (index + 1) // shares
+
+
 def power_of_two(count: Value) -> Value:
     """The least that is at least `count`, which is positive."""
     return count.like(1) << 63 - intrinsic("ctlz", 2 * count - 1, flags="i1 true")
@@ -294,6 +299,10 @@ class Pointer:
                 args = [str(part), f"ptr align 1 {address.parts[0]}", str(mask.split()[place])]
                 text = self.function.calling("void", f"llvm.masked.store.{value.type.suffix}.p0", args)
             self.function.statement(text)
+
+    def clear(self, count: Value) -> None:
+        args = [str(self.address), "i8 0", str(count * (BITS[self.element] // 8)), "i1 false"]
+        self.function.statement(self.function.calling("void", "llvm.memset.p0.i64", args))
 
     def prefetch(self) -> None:
         """Into the second-level cache. Any address will do: this never faults."""

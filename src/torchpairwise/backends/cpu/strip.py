@@ -1,0 +1,165 @@
+"""A strip of samples or pairs, evaluated straight from the operands in stages that meet in small buffers.
+
+Folds have the features in the lanes, and all that follows them has a different sample in each lane. Unlike a
+tile, a strip packs nothing, so it suits whatever is used only once or a few times.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from ...formula.graph import FOLDS, Node, frontier, walk
+from .elementwise import Evaluator
+from .folding import BLOCK
+from .frame import Frame
+from .pointwise import Pointwise, Stored, folded
+from .values import Pointer, Value, larger, smaller
+
+# A sum over a strip is one block.
+LONGEST = BLOCK
+MOST_FUSED_FOLDS = 4
+# A pair of a strip costs about as much as this many in a tile.
+STRIP_COST = 4
+# Each stage reads the strip's samples again, which should find them in the second-level cache.
+STRIP_BYTES = 2**16
+
+
+def strip_length(frame: Frame) -> Value:
+    kernel = frame.kernel
+    features = sum(frame[f"features {feature}"] for feature in range(kernel.program.feature_count))
+    fitting = STRIP_BYTES // kernel.variant.dtype.itemsize // (frame.function.constant(1) + features)
+    return smaller(larger(fitting, 8), LONGEST) & -8
+
+
+def _has_stage(node: Node) -> bool:
+    return node.op in FOLDS or node.op == "guarded" or not node.args
+
+
+class Strip:
+    def __init__(
+        self,
+        frame: Frame,
+        varying: int,
+        at: Callable[[Value], dict[int, Value]],
+        count: Value,
+        stored: Stored,
+        capacity: int = LONGEST,
+    ) -> None:
+        """`at` gives the indices of each of `count` slots. Nodes without the `varying` axes, and those in
+        `stored`, are the same in every slot."""
+        self.frame, self.function, self.kernel = frame, frame.function, frame.kernel
+        self.at, self.count, self.stored = at, count, dict(stored)
+        self._varying, self._capacity = varying, capacity
+        self.buffers: dict[Node, Pointer] = {}  # with a value for each slot, or with its features
+
+    def point(self, slot: Value) -> Pointwise:
+        here = {node: functools.partial(self._address, node, slot) for node in self.buffers}
+        return Pointwise(self.frame, self.at(slot), self.stored | here)
+
+    def _address(self, node: Node, slot: Value, frame: Frame) -> Pointer:
+        return self.buffers[node] + (slot if node.feature is None else slot * frame.pitch(node.feature))
+
+    def _is_steady(self, node: Node) -> bool:
+        return node in self.stored or not node.axes & self._varying
+
+    def _is_ready(self, node: Node) -> bool:
+        return node in self.buffers or self._is_steady(node)
+
+    def _reserve(self) -> Pointer:
+        return self.frame.buffer(self.kernel.reserve(self.kernel.real, self._capacity + self.kernel.width))
+
+    def lanes(self, roots: Sequence[Node]) -> Iterator[tuple[Value, Evaluator, Value]]:
+        """Loop over the slots a vector at a time, giving the first, an evaluator for `roots`, and which lanes
+        are not padding."""
+        function, width = self.function, self.kernel.width
+        self._require(roots)
+        steady = [node for node in frontier(roots, self._is_ready) if node not in self.buffers]
+        first = self.point(function.constant(0))
+        known = {node: first.scalar(node).broadcast(width) for node in steady}
+        for slot in function.range(0, self.count, width):
+            real = function.lane_numbers("i32", width) < (self.count - slot).to("i32")
+            yield slot, self._evaluator(slot, real, known), real
+
+    def _evaluator(self, slot: Value, real: Value, known: dict[Node, Value]) -> Evaluator:
+        def source(node: Node) -> Value:
+            if node in self.buffers:
+                return self._address(node, slot, self.frame).load(self.kernel.width)
+            with self.function.when((real & ~evaluate.truth(node.args[1])).bitmask().ne(0), rarely=True):
+                self.frame.fail(node.attribute)
+            return evaluate(node.args[0])
+
+        evaluate = Evaluator(
+            self.function, self.kernel.real, source, lambda n: n in self.buffers or n.op == "require", known
+        )
+        return evaluate
+
+    def store(self, buffers: Mapping[Node, Pointer]) -> None:
+        """Evaluate nodes into buffers that have room for whole vectors."""
+        self._require(list(buffers), buffers)
+        rest = [node for node in buffers if self.buffers.get(node) is not buffers[node]]
+        for slot, evaluate, _ in self.lanes(rest) if rest else ():
+            for node in rest:
+                (buffers[node] + slot).store(evaluate(node).broadcast(self.kernel.width))
+        self.buffers |= buffers
+
+    def keep(self, nodes: Sequence[Node]) -> None:
+        """Have `point` read the scalars among or under `nodes`, instead of computing them alone."""
+        scalars = frontier(nodes, lambda node: node.feature is None or self._is_ready(node))
+        self._require(scalars)
+        self.store({node: self._reserve() for node in scalars if not self._is_ready(node)})
+
+    def points(self, nodes: Sequence[Node], together: int = 1) -> Iterator[list[tuple[Value, Pointwise]]]:
+        """Loop over the slots `together` at a time, then over the rest, ready to evaluate `nodes`."""
+        self.keep(nodes)
+        whole = self.count & -together
+        for top in self.function.range(0, whole, together):
+            yield [(top + n, self.point(top + n)) for n in range(together)]
+        for slot in self.function.range(whole, self.count) if together > 1 else ():
+            yield [(slot, self.point(slot))]
+
+    def company(self, terms: Sequence[Node]) -> int:
+        """How many slots a loop over the features takes together, so as not to wait for its additions."""
+        inner = walk(terms, lambda node: node.feature is None or self._is_ready(node))
+        operations = sum(node.feature is not None and bool(node.args) and not self._is_ready(node) for node in inner)
+        return 4 if operations <= 8 and len(terms) <= 2 else 2 if operations <= 16 else 1
+
+    def _require(self, roots: Sequence[Node], homes: Mapping[Node, Pointer] | None = None) -> None:
+        """Emit the stages that `roots` wait for. Those in `homes` need no buffer of their own."""
+        waited = frontier(roots, lambda node: self._is_ready(node) or _has_stage(node))
+
+        def pending(wanted: Callable[[Node], bool]) -> dict[Node, Pointer]:
+            nodes = [node for node in waited if wanted(node) and not self._is_ready(node)]
+            return {node: (homes or {}).get(node) or self._reserve() for node in nodes}
+
+        if leaves := pending(lambda node: not node.args):
+            for slot in self.function.range(0, self.count):
+                point = self.point(slot)
+                for node, buffer in leaves.items():
+                    buffer[slot] = point.scalar(node)
+            self.buffers |= leaves
+        if terms := [node.args[0] for node in waited if node.op in FOLDS and not self._is_ready(node)]:
+            self.keep(terms)
+        folds = pending(lambda node: node.op in FOLDS)
+        for axis in dict.fromkeys(node.attribute for node in folds):
+            alike = [node for node in folds if node.attribute == axis]
+            for start in range(0, len(alike), MOST_FUSED_FOLDS):
+                self._fold({node: folds[node] for node in alike[start : start + MOST_FUSED_FOLDS]})
+        for node, buffer in pending(lambda node: node.op == "guarded").items():
+            self._guard(node, buffer)
+
+    def _fold(self, buffers: dict[Node, Pointer]) -> None:
+        terms = [node.args[0] for node in buffers]
+        for group in self.points(terms, self.company(terms)):
+            for (slot, _), values in zip(group, folded([point for _, point in group], list(buffers)), strict=True):
+                for buffer, value in zip(buffers.values(), values, strict=True):
+                    buffer[slot] = value
+        self.buffers |= buffers
+
+    def _guard(self, node: Node, buffer: Pointer) -> None:
+        fast, suspect, exact = node.args
+        for slot, evaluate, real in self.lanes([fast, suspect]):
+            (buffer + slot).store(evaluate(fast).broadcast(self.kernel.width))
+            for lane in self.function.bits((real & evaluate.truth(suspect)).bitmask()):
+                buffer[slot + lane] = self.point(slot + lane).scalar(exact)
+        self.buffers[node] = buffer
