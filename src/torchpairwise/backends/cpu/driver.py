@@ -107,6 +107,8 @@ def _emit_setup(frame: Frame, scheme: Scheme) -> None:
     frame["work per pair"] = function.constant(8) + sum(frame[name] for name in features)
     work = frame["items"] * frame["pairs per item"] * frame["work per pair"]
     frame["workers"] = larger(smaller(smaller(frame["threads"], tasks), work // WORK_PER_WORKER), 1)
+    # Small tasks are taken several at a time, or workers would fight over the counter and the results' lines.
+    frame["handful"] = larger(tasks // (32 * frame["workers"]), 1)
     is_split = (frame["splits"] > 1).to("i64")
     frame["counter bytes"] = CACHE_LINE + _aligned(8 * groups * is_split)
     frame["shared bytes"] = frame["counter bytes"] + tasks * frame["task state"] * is_split
@@ -161,10 +163,15 @@ def _emit_worker(kernel: Kernel, scheme: Scheme, setup: Frame) -> Frame:
     work = frame = kernel.routine("work", "i64")
     function, shared = frame.function, frame.pointer("workspace", "i64")
     done, steps, state = frame.slot("step"), frame.slot("steps"), frame.slot("state", "ptr")
+    following, reserved = frame.slot("next task"), frame.slot("reserved tasks")
     budget, busy = function.variable(frame.arguments[0]), function.variable(function.constant(1, "i1"))
     with function.repeat(lambda: busy.value & (budget.value > 0)):
         with function.when(steps[0] < 0):
-            task = (shared + _NEXT_TASK).increment()
+            with function.when(following[0].eq(reserved[0])):
+                following[0] = first = (shared + _NEXT_TASK).increment(frame["handful"])
+                reserved[0] = first + frame["handful"]
+            task = following[0]
+            following[0] = task + 1
             busy.value = task < frame["tasks"]
             with function.when(busy.value):
                 frame.call(claim, task)
@@ -199,6 +206,6 @@ def _emit_worker(kernel: Kernel, scheme: Scheme, setup: Frame) -> Frame:
             frame.call(setup, sizes, frame.address)
             frame["data"], frame["numbers"], frame["workspace"] = data, numbers, workspace
             frame["error"] = Pointer(workspace, "i64") + _ERROR
-            frame["step"], frame["steps"] = 0, -1
+            frame["step"], frame["steps"], frame["next task"], frame["reserved tasks"] = 0, -1, 0, 0
         frame.call(work, allowance)
     return frame

@@ -58,7 +58,7 @@ class Listed:
             count.value += (present & (at[keep] >= frame["low"]) & (at[keep] < frame["high"])).to("i64")
             if not self._summed:
                 with function.when(~present, rarely=True):
-                    self._results.clear(frame, frame["pairs"], pair, 1)
+                    self._results.clear(frame, frame["pairs"], pair, function.constant(1))
         with function.when(count.value > 0):
             strip = Strip(
                 frame,
@@ -67,7 +67,7 @@ class Listed:
                 count.value,
                 self._uniforms.stored,
             )
-            adds = function.constant(self._summed, "i1")
+            adds = function.constant(1, "i1") if self._summed else None
             self._results.write(strip, frame[self._kept], lambda slot: taken[keep][slot], adds)
         return STRIP_COST * frame["strip"]
 

@@ -30,7 +30,7 @@ from .selecting import Selecting
 from .storing import Storing
 from .summing import Counting, Summing
 from .target import Target, load_llvm
-from .thin import Thin, ThinSums
+from .thin import MOST_FEW, Thin, ThinSums
 from .tree import Tree
 
 LONGEST_UNROLLED = 4
@@ -39,6 +39,8 @@ LONGEST_PRUNED = 6
 # Bold tiles prepare each sample further, which takes this many features and samples to repay.
 # A spread gains at any length, by shedding its gates.
 SHORTEST_BOLD, FEWEST_BOLD = 16, 32
+# Each sample of the shorter side, after the first, takes this many features to make strips the faster way.
+FEATURES_PER_FEW = 4
 # Up to here a sum of blocks is accurate enough in float32.
 LONGEST_SHALLOW = 2048
 
@@ -79,12 +81,11 @@ def _few(program: Program, sizes: Sizes) -> int:
     counts = {ROW: sizes.rows, COLUMN: sizes.columns}
     fewest = min(counts.values())
     side = ROW if sizes.rows == fewest else COLUMN
-    if fewest > 2 and counts.get(program.keep, math.inf) < FEWEST_BOLD:
+    if fewest > 2 and counts.get(program.keep, math.inf) < MOST_FEW:
         side = program.keep
     if program.reduction == "exponential" and side != ROW:
         return 0
-    import os
-    return side if 0 < fewest < FEWEST_BOLD and max(sizes.features, default=0) >= float(os.environ.get("C", 4)) * (fewest - 1) else 0
+    return side if 0 < fewest < MOST_FEW and max(sizes.features, default=0) >= FEATURES_PER_FEW * (fewest - 1) else 0
 
 
 def pruned_variant(

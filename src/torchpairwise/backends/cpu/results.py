@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ...formula.program import Output
 from .frame import Frame
 from .strip import Strip
-from .values import Operand, Pointer, Value
+from .values import Operand, Pointer, Value, joined
 
 
 class Results:
@@ -18,39 +18,59 @@ class Results:
         self.outputs = [output for outputs in results for output in outputs]
         self.roots = [output.node for output in self.outputs]
 
+    def _width(self, frame: Frame, index: int) -> Operand:
+        return frame.features(self._results[index][0].feature) * len(self._results[index])
+
+    def _address(self, frame: Frame, index: int, length: Value, place: Value) -> Pointer:
+        """Of one of the `length` places of a batch item."""
+        width = self._width(frame, index)
+        return frame.result(index, self._element, length * width) + place * width
+
     def addresses(self, frame: Frame, length: Value, place: Value) -> list[Pointer]:
-        """Each output's, at one of the `length` places of a batch item."""
-        found = []
-        for index, outputs in self._results.items():
-            width = frame.features(outputs[0].feature) * len(outputs)
-            start = frame.result(index, self._element, length * width) + place * width
-            found += [start + component for component in range(len(outputs))]
-        return found
+        """One for each output."""
+        return [
+            self._address(frame, index, length, place) + component
+            for index, outputs in self._results.items()
+            for component in range(len(outputs))
+        ]
 
-    def clear(self, frame: Frame, length: Value, first: Value, count: Operand) -> None:
-        for index, outputs in self._results.items():
-            width = frame.features(outputs[0].feature) * len(outputs)
-            start = frame.result(index, self._element, length * width) + first * width
-            start.clear(frame.function.constant(0) + width * count)
+    def clear(self, frame: Frame, length: Value, first: Value, count: Value) -> None:
+        for index in self._results:
+            self._address(frame, index, length, first).clear(count * self._width(frame, index))
 
-    def write(self, strip: Strip, length: Value, place_of: Callable[[Value], Value], adds: Value) -> None:
-        """Store each slot's outputs at its place, or add them to what is there."""
-        frame = strip.frame
+    def write(
+        self,
+        strip: Strip,
+        length: Value,
+        place_of: Callable[[Value], Value],
+        adds: Value | None,
+        consecutive: bool = False,
+    ) -> None:
+        """Store each slot's outputs at its place, or where `adds` holds add them to what is there."""
+        frame, function, width = strip.frame, strip.function, strip.kernel.width
 
         def put(address: Pointer, value: Value, mask: Value | None = None) -> None:
-            total = frame.function.variable(value.to(self._element))
-            with frame.function.when(adds):
-                total.value += address.load(value.type.lanes, mask=mask)
-            address.store(total.value, mask)
+            total = function.variable(value.to(self._element))
+            if adds is not None:
+                with function.when(adds):
+                    total.value += address.load(value.type.lanes, mask=mask)
+            address.store_first(total.value, mask)
 
-        for [(slot, point)] in strip.points(self.roots):
-            placed = list(zip(self.outputs, self.addresses(frame, length, place_of(slot)), strict=True))
-            for feature in dict.fromkeys(output.feature for output in self.outputs):
-                alike = [(node, address) for (node, axis), address in placed if axis == feature]
-                if feature is None:
-                    for node, address in alike:
-                        put(address, point.scalar(node))
-                    continue
-                for vectors, start, mask in point.along([node for node, _ in alike], feature):
-                    for (_, address), vector in zip(alike, vectors, strict=True):
+        strip.keep(self.roots)
+        for index, outputs in self._results.items():
+            nodes, feature = [node for node, _ in outputs], outputs[0].feature
+            if feature is not None:
+                for [(slot, point)] in strip.points(nodes):
+                    address = self._address(frame, index, length, place_of(slot))
+                    for (vector,), start, mask in point.along(nodes, feature):
                         put(address + start, vector, mask)
+                continue
+            whole = strip.count & -width if consecutive else function.constant(0)
+            for slot, evaluate, _ in strip.lanes(nodes, whole) if consecutive else ():
+                values = joined([evaluate(node).broadcast(width) for node in nodes])
+                order = [lane + width * part for lane in range(width) for part in range(len(nodes))]
+                put(self._address(frame, index, length, place_of(slot)), values.shuffle(values, order))
+            for slot in function.range(whole, strip.count):
+                address, point = self._address(frame, index, length, place_of(slot)), strip.point(slot)
+                for component, node in enumerate(nodes):
+                    put(address + component, point.scalar(node))

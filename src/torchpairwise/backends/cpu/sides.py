@@ -10,7 +10,7 @@ from . import bits, shorts
 from .frame import Buffer, Frame, Kernel
 from .pointwise import Stored
 from .strip import Strip
-from .values import Operand, Pointer, Value, blocks, larger, median, select, smaller
+from .values import Operand, Pointer, Value, joined, larger, median, select, smaller
 
 
 class Samples:
@@ -31,7 +31,8 @@ class Samples:
         self.buffers = {node: kernel.reserve(kernel.real, functools.partial(size, node)) for node in nodes}
         self._fill = frame = kernel.routine("samples", "i64", "i64", "i64", "i64")
         first, spacing, last, count = frame.arguments
-        strip = Strip(frame, axis, lambda slot: {axis: smaller(first + slot * spacing, last)}, count, stored, capacity)
+        consecutive = select(spacing.eq(1), smaller(last + 1 - first, count), 0)
+        strip = Strip(frame, axis, lambda slot: {axis: smaller(first + slot * spacing, last)}, count, stored, capacity, consecutive)
         strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
         featured = [node for node in nodes if node.feature is not None]
         for [(slot, sample)] in strip.points(featured) if featured else ():
@@ -130,26 +131,26 @@ class Panels:
 def transposer(kernel: Kernel) -> Frame:
     """The routine `(source, pitch, target, pitch, length)` that turns a vector's worth of rows into columns.
 
-    It works in whole square blocks, so both buffers need room for `length` rounded up to the vector width.
+    Both buffers need room for `length` rounded up to 16 bytes.
     """
     frame = kernel.routine("transpose", "ptr", "i64", "ptr", "i64", "i64")
     source, source_pitch, target, target_pitch, length = frame.arguments
-    width = kernel.width
-    for place in frame.function.range(0, blocks(length, width) * width, width):
-        rows = [(Pointer(source, kernel.real) + (source_pitch * n + place)).load(width) for n in range(width)]
-        for n, column in enumerate(transposed(rows)):
+    # Shuffles are fast within 16 bytes, so the loads put those pieces in their places.
+    piece = 16 // kernel.variant.dtype.itemsize
+    for place in frame.function.range(0, length, piece):
+        pieces = [(Pointer(source, kernel.real) + (source_pitch * n + place)).load(piece) for n in range(kernel.width)]
+        for n, column in enumerate(_transposed([joined(pieces[n::piece]) for n in range(piece)])):
             (Pointer(target, kernel.real) + (place + n) * target_pitch).store(column)
     return frame
 
 
-def transposed(rows: list[Value]) -> list[Value]:
-    """Each round interleaves the first half of the rows with the second."""
-    half = len(rows) // 2
-    order = [lane // 2 + lane % 2 * len(rows) for lane in range(2 * len(rows))]
-    for _ in range(half.bit_length()):
-        rows = [
-            rows[n].shuffle(rows[n + half], lanes)
-            for n in range(half)
-            for lanes in (order[: len(rows)], order[len(rows) :])
-        ]
+def _transposed(rows: list[Value]) -> list[Value]:
+    """Transposes each square of `rows`. A round interleaves the first half of them with the second."""
+    side, width = len(rows), rows[0].type.lanes
+    orders = [
+        [lane - lane % side + start + lane % side // 2 + lane % 2 * width for lane in range(width)]
+        for start in (0, side // 2)
+    ]
+    for _ in range(side.bit_length() - 1):
+        rows = [rows[n].shuffle(rows[n + side // 2], order) for n in range(side // 2) for order in orders]
     return rows

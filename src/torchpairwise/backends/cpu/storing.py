@@ -8,7 +8,7 @@ from ...formula.graph import Node
 from ..splitting import with_split_forms
 from .frame import Frame, Kernel, condensed_start
 from .tile import Tile
-from .values import Operand, Pointer, Value, blocks, larger, smaller
+from .values import Operand, Pointer, Value, blocks, larger, select, smaller
 
 
 class Storing:
@@ -30,22 +30,29 @@ class Storing:
         pairs = kernel.program.pairs
         item_size = frame["pairs" if pairs == "condensed" else "pairs per item"]
         results = [frame.result(index, kernel.real, item_size) for index in range(len(self.roots))]
-        copies = [tile.reserve() for _ in self.roots] if pairs == "symmetric" else []
-        for row, evaluate in tile.rows(self.roots):
+        copies = [tile.reserve() for _ in self.roots]
+
+        def place(row: Value) -> tuple[Value, Value]:
+            """Where a row's lanes start in a result, and the first of them to store."""
             index = tile.first + row
             start = condensed_start(frame, index) if pairs == "condensed" else index * frame["columns"]
-            low = (
-                tile.function.constant(0)
-                if pairs == "grid"
-                else index - tile.first_lane + (pairs == "condensed")
-            )
-            entries = [tile.filled(evaluate(root)) for root in self.roots]
-            for result, entry in zip(results, entries, strict=True):
-                _store_between(result + (start + tile.first_lane), entry, low, tile.lanes)
-                tile.prefetch(result + (start + tile.first_lane + kernel.panel), kernel.panel)
-            for copy, entry in zip(copies, entries, strict=False):
-                (copy + row * kernel.panel).store(entry)
-        for result, copy in zip(results, copies, strict=False):
+            low = larger(index - tile.first_lane + (pairs == "condensed"), 0)
+            return start + tile.first_lane, tile.function.constant(0) if pairs == "grid" else low
+
+        is_whole = tile.lanes.eq(kernel.panel) & place(tile.count - 1)[1].eq(0)
+        for row, evaluate in tile.rows(self.roots):
+            for result, copy, root in zip(results, copies, self.roots, strict=True):
+                entry, target, staged = tile.filled(evaluate(root)), result + place(row)[0], copy + row * kernel.panel
+                Pointer(select(is_whole, target.address, staged.address), kernel.real).store(entry)
+                tile.prefetch(target + kernel.panel, kernel.panel)
+                if pairs == "symmetric":
+                    staged.store(entry)
+        with tile.function.when(~is_whole):
+            for row in tile.function.range(0, tile.count):
+                start, low = place(row)
+                for result, copy in zip(results, copies, strict=True):
+                    (result + (start + low)).copy(copy + (row * kernel.panel + low), tile.lanes - low, kernel.width)
+        for result, copy in zip(results, copies, strict=True) if pairs == "symmetric" else ():
             _mirror(tile, copy, result)
 
     def state_bytes(self, frame: Frame) -> Operand:
@@ -61,17 +68,6 @@ class Storing:
         """The tiles have written everything."""
 
 
-def _store_between(address: Pointer, value: Value, low: Value, high: Value) -> None:
-    function, lanes = value.function, value.type.lanes * len(value.parts)
-    for whole in function.either((low <= 0) & (high >= lanes)):
-        if whole:
-            address.store(value)
-        else:
-            numbers = function.lane_numbers("i32", value.type.lanes, len(value.parts))
-            first, end = (smaller(larger(bound, 0), lanes).to("i32") for bound in (low, high))
-            address.store(value, (numbers >= first) & (numbers < end))
-
-
 def _mirror(tile: Tile, entries: Pointer, result: Pointer) -> None:
     """Write the tile again below the diagonal."""
     frame, function, kernel, height = tile.frame, tile.function, tile.kernel, tile.grid.height
@@ -82,7 +78,11 @@ def _mirror(tile: Tile, entries: Pointer, result: Pointer) -> None:
         )
     for lane in function.range(0, tile.lanes):
         index = tile.first_lane + lane
-        line = (turned + lane * height).load(kernel.width, height // kernel.width)
         count = smaller(index - tile.first, tile.count)
         tile.prefetch(result + ((index + kernel.panel) * frame["columns"] + tile.first), height)
-        _store_between(result + (index * frame["columns"] + tile.first), line, function.constant(0), count)
+        target, line = result + (index * frame["columns"] + tile.first), turned + lane * height
+        for is_whole in function.either(count.eq(height)):
+            if is_whole:
+                target.store(line.load(kernel.width, height // kernel.width))
+            else:
+                target.copy(line, count, kernel.width)

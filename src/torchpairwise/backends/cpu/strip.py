@@ -14,7 +14,7 @@ from .elementwise import Evaluator
 from .folding import BLOCK
 from .frame import Frame
 from .pointwise import Pointwise, Stored, folded
-from .values import Pointer, Value, larger, smaller
+from .values import Pointer, Value, joined, larger, select, smaller
 
 # A sum over a strip is one block.
 LONGEST = BLOCK
@@ -36,6 +36,10 @@ def _has_stage(node: Node) -> bool:
     return node.op in FOLDS or node.op == "guarded" or not node.args
 
 
+def _operand_of(leaf: Node) -> int | None:
+    return leaf.attribute[0] if leaf.op == "component" else leaf.attribute if leaf.op == "operand" else None
+
+
 class Strip:
     def __init__(
         self,
@@ -45,12 +49,13 @@ class Strip:
         count: Value,
         stored: Stored,
         capacity: int = LONGEST,
+        consecutive: Value | None = None,
     ) -> None:
         """`at` gives the indices of each of `count` slots. Nodes without the `varying` axes, and those in
-        `stored`, are the same in every slot."""
+        `stored`, are the same in every slot. The first `consecutive` slots hold consecutive samples."""
         self.frame, self.function, self.kernel = frame, frame.function, frame.kernel
         self.at, self.count, self.stored = at, count, dict(stored)
-        self._varying, self._capacity = varying, capacity
+        self._varying, self._capacity, self._consecutive = varying, capacity, consecutive
         self.buffers: dict[Node, Pointer] = {}  # with a value for each slot, or with its features
 
     def point(self, slot: Value) -> Pointwise:
@@ -69,7 +74,7 @@ class Strip:
     def _reserve(self) -> Pointer:
         return self.frame.buffer(self.kernel.reserve(self.kernel.real, self._capacity + self.kernel.width))
 
-    def lanes(self, roots: Sequence[Node]) -> Iterator[tuple[Value, Evaluator, Value]]:
+    def lanes(self, roots: Sequence[Node], stop: Value | None = None) -> Iterator[tuple[Value, Evaluator, Value]]:
         """Loop over the slots a vector at a time, giving the first, an evaluator for `roots`, and which lanes
         are not padding."""
         function, width = self.function, self.kernel.width
@@ -77,7 +82,7 @@ class Strip:
         steady = [node for node in frontier(roots, self._is_ready) if node not in self.buffers]
         first = self.point(function.constant(0))
         known = {node: first.scalar(node).broadcast(width) for node in steady}
-        for slot in function.range(0, self.count, width):
+        for slot in function.range(0, self.count if stop is None else stop, width):
             real = function.lane_numbers("i32", width) < (self.count - slot).to("i32")
             yield slot, self._evaluator(slot, real, known), real
 
@@ -132,12 +137,9 @@ class Strip:
             nodes = [node for node in waited if wanted(node) and not self._is_ready(node)]
             return {node: (homes or {}).get(node) or self._reserve() for node in nodes}
 
-        if leaves := pending(lambda node: not node.args):
-            for slot in self.function.range(0, self.count):
-                point = self.point(slot)
-                for node, buffer in leaves.items():
-                    buffer[slot] = point.scalar(node)
-            self.buffers |= leaves
+        leaves = pending(lambda node: not node.args)
+        for index in dict.fromkeys(map(_operand_of, leaves)):
+            self._gather(index, {node: buffer for node, buffer in leaves.items() if _operand_of(node) == index})
         if terms := [node.args[0] for node in waited if node.op in FOLDS and not self._is_ready(node)]:
             self.keep(terms)
         folds = pending(lambda node: node.op in FOLDS)
@@ -147,6 +149,24 @@ class Strip:
                 self._fold({node: folds[node] for node in alike[start : start + MOST_FUSED_FOLDS]})
         for node, buffer in pending(lambda node: node.op == "guarded").items():
             self._guard(node, buffer)
+
+    def _gather(self, index: int | None, buffers: dict[Node, Pointer]) -> None:
+        """The leaves that come from one operand: by whole vectors if its samples lie end to end."""
+        frame, width, done = self.frame, self.kernel.width, self.function.constant(0)
+        if index is not None and self._consecutive is not None:
+            length = dict(self.kernel.variant.short).get(self.kernel.program.operands[index].feature, 1)
+            done = select(frame[f"stride {index} {self._varying}"].eq(length), self._consecutive & -width, 0)
+            start = self.point(self.function.constant(0)).address(index)
+            for slot in self.function.range(0, done, width):
+                values = joined(frame.read(index, start + slot * length, width, length).split())
+                for node, buffer in buffers.items():
+                    component = node.attribute[1] if node.op == "component" else 0
+                    (buffer + slot).store(values.shuffle(values, range(component, length * width, length)))
+        for slot in self.function.range(done, self.count):
+            point = self.point(slot)
+            for node, buffer in buffers.items():
+                buffer[slot] = point.scalar(node)
+        self.buffers |= buffers
 
     def _fold(self, buffers: dict[Node, Pointer]) -> None:
         terms = [node.args[0] for node in buffers]

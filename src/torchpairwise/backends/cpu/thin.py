@@ -75,7 +75,7 @@ class Thin:
             if few := self._sides.get(self._few):
                 stored |= {node: fixed(few.at(frame, node, index - frame["low"])) for node in few.nodes}
             one = {self._few: index} if self._few else {}
-            strip = Strip(frame, self._many, lambda slot, one=one: one | {self._many: first + slot}, count, stored)  # type: ignore[misc]
+            strip = Strip(frame, self._many, lambda slot, one=one: one | {self._many: first + slot}, count, stored, consecutive=count)  # type: ignore[misc]
             strip.buffers |= {node: many.at(frame, node) for node in many.nodes} if many else {}
             self._consume(strip, index)
         return STRIP_COST * count * frame["few"]
@@ -83,14 +83,15 @@ class Thin:
     def _consume(self, strip: Strip, index: Value) -> None:
         frame = strip.frame
         if self._kernel.program.keep != PAIR:
-            self._results.write(strip, frame["many"], lambda slot: strip.at(slot)[self._many], index > 0)
+            adds = index > 0 if self._few else None
+            self._results.write(strip, frame["many"], lambda slot: strip.at(slot)[self._many], adds, True)
             return
 
         def place_of(slot: Value) -> Value:
             at = strip.at(slot)
             return at[ROW] * frame["columns"] + at[COLUMN]
 
-        self._results.write(strip, frame["many"] * frame["few"], place_of, frame.function.constant(0, "i1"))
+        self._results.write(strip, frame["many"] * frame["few"], place_of, None, self._few == ROW)
 
     def finish(self, frame: Frame) -> None:
         """The steps have written everything."""
@@ -207,4 +208,4 @@ class ThinSums(Thin):
                     address[0] = totals[start].to(real)
                     continue
                 for place, mask in places(frame, frame[f"features {feature}"]):
-                    (address + place).store((totals + start + place).load(self._kernel.width).to(real), mask)
+                    (address + place).store_first((totals + start + place).load(self._kernel.width).to(real), mask)

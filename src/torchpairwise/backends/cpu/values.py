@@ -188,6 +188,18 @@ def unify(*operands: Operand) -> list[Value]:
     return values
 
 
+def joined(vectors: Sequence[Value]) -> Value:
+    """Vectors of one type, end to end."""
+    function, type = vectors[0].function, vectors[0].type
+    long = Type(type.element, type.lanes * len(vectors))
+    result = Value(function, long, "poison")
+    for place, vector in enumerate(vectors):
+        arguments = [str(result), str(vector), f"i64 {place * type.lanes}"]
+        name = f"llvm.vector.insert.{long.suffix}.{type.suffix}"
+        result = function.instruction(long, function.calling(long, name, arguments))
+    return result
+
+
 def intrinsic(name: str, *operands: Operand, flags: str = "") -> Value:
     """An overloaded LLVM intrinsic whose arguments and result have one type."""
     values = unify(*operands)
@@ -300,6 +312,17 @@ class Pointer:
                 text = self.function.calling("void", f"llvm.masked.store.{value.type.suffix}.p0", args)
             self.function.statement(text)
 
+    def copy(self, source: Pointer, count: Value, width: int) -> None:
+        """A few vectors' worth, or none, in overlapping pieces: masked stores take AMD's processors 20 cycles."""
+        function = self.function
+        for is_wide in function.either(count >= width):
+            if not is_wide and width > 1:
+                self.copy(source, count, width // 2)
+            elif is_wide:
+                for place in function.range(0, count - width, width):
+                    (self + place).store((source + place).load(width))
+                (self + (count - width)).store((source + (count - width)).load(width))
+
     def clear(self, count: Value) -> None:
         args = [str(self.address), "i8 0", str(count * (BITS[self.element] // 8)), "i1 false"]
         self.function.statement(self.function.calling("void", "llvm.memset.p0.i64", args))
@@ -309,6 +332,16 @@ class Pointer:
         args = [str(self.address), "i32 0", "i32 2", "i32 1"]
         self.function.statement(self.function.calling("void", "llvm.prefetch.p0", args))
 
-    def increment(self) -> Value:
-        """Atomically add one, and give the value from before."""
-        return self.function.instruction(Type("i64"), f"atomicrmw add {self.address}, i64 1 acq_rel")
+    def increment(self, step: Operand = 1) -> Value:
+        """Atomically, giving the value from before."""
+        step = step if isinstance(step, Value) else self.function.constant(step)
+        return self.function.instruction(Type("i64"), f"atomicrmw add {self.address}, {step} acq_rel")
+
+    def store_first(self, value: Value, mask: Value | None) -> None:
+        """One vector, under a mask whose lanes come first."""
+        if mask is None or self.function.module.target.has("avx512f"):
+            self.store(value, mask)
+            return
+        staged = self.function.allocate(self.element, value.type.lanes)
+        staged.store(value)
+        self.copy(staged, intrinsic("ctpop", mask.bitmask()), value.type.lanes // 2)
