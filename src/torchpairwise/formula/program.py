@@ -10,9 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from .graph import COLUMN, PAIR, ROW, Node, Space, apply, intern, walk
+from .graph import COLUMN, FOLDS, PAIR, ROW, Node, Space, apply, intern, walk
 
 MAX_NODES = 20_000
+# These take as long to compile as 8 plain operations, and a fold over both samples of a pair as 40.
+_COSTLY = FOLDS | frozenset("number pow exp expm1 log log1p sin cos tanh sigmoid atan2".split())
 
 OUT_OF_RANGE = "a listed pair has an index beyond the last row or column"
 
@@ -72,6 +74,11 @@ class Program:
     def roots(self) -> list[Node]:
         return [output.node for output in self.outputs]
 
+    @functools.cached_property
+    def is_huge(self) -> bool:
+        """Whether the time to compile it matters more than the last of its speed."""
+        return _operations(walk(self.roots)) > MAX_NODES // 5
+
     @property
     def feature_count(self) -> int:
         return 1 + max((space.feature for space in self.operands if space.feature is not None), default=-1)
@@ -82,10 +89,19 @@ class Program:
         return pair_rank + (space.feature is not None)
 
 
+def _operations(nodes: Sequence[Node]) -> int:
+    return sum(
+        40 if node.op in FOLDS and node.axes == PAIR else 8 if node.op in _COSTLY else 1 for node in nodes
+    )
+
+
 def serialize(program: Program) -> str:
     order = walk(program.roots)
-    if len(order) > MAX_NODES:
-        raise ValueError(f"the expression has {len(order)} operations; the limit is {MAX_NODES}")
+    if (count := _operations(order)) > MAX_NODES:
+        raise ValueError(
+            f"the expression, or a derivative of it, counts as {count} operations, and the limit is "
+            f"{MAX_NODES}; use operations on whole vectors in place of loops, or compute it in parts"
+        )
     index = {node: place for place, node in enumerate(order)}
     nodes = [
         [node.op, node.attribute, [index[arg] for arg in node.args] or {"space": [node.axes, node.feature]}]

@@ -63,7 +63,10 @@ class Tape:
 
     def record(self, op: str, attribute: Any, args: tuple[int, ...], is_vector: bool) -> Symbol:
         if len(self.lines) >= MAX_NODES:
-            raise ValueError(f"the formula has more than {MAX_NODES} operations, which is the limit")
+            raise ValueError(
+                f"the formula has more than {MAX_NODES} operations, which is the limit; use operations on "
+                "whole vectors in place of loops"
+            )
         self.lines.append((op, attribute, args))
         if args and op not in _TRUTHS and self.began_with_grad and not torch.is_grad_enabled():
             self.lines.append(("detach", None, (len(self.lines) - 1,)))

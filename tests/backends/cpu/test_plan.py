@@ -1,5 +1,6 @@
 """Plans as object files: they compile for every instruction set, and run from C."""
 
+import ctypes
 import shutil
 import struct
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from engine_jobs import CONSUMERS, Shape, job_for
+from engine_jobs import CONSUMERS, Shape, job_for, python_command
 from torchpairwise.backends.cpu import launch, plan, target
 from torchpairwise.formula.program import measure, parse, results
 
@@ -92,3 +93,35 @@ def test_a_c_program_learns_of_an_error(tmp_path):
     job = job_for("listed", Shape(20, 30, 3), F32)
     job.tensors[0][7] = 20
     assert "beyond the last row" in run_from_c(job, tmp_path, {})[2]
+
+
+def test_code_outlives_the_linker_s_turn():
+    def adding(number):
+        ir = f"define i64 @add(i64 %a) {{\n%b = add i64 %a, {number}\nret i64 %b\n}}"
+        return plan.link(ir, target.host(), "add")
+
+    kept = [adding(number) for number in range(4 * plan.LIBRARIES_PER_LINKER)][::50]
+    call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+    assert [call(library["add"])(1) for library in kept] == [1, 51, 101]
+
+
+WITH_ONE_FAR_PAGE_FREE = """
+import ctypes, mmap, torch, torchpairwise as tp
+x = torch.rand(9, 3)
+tp.compare(x, x, "euclidean")
+libc = ctypes.CDLL(None)
+libc.mmap.restype = word = ctypes.c_ssize_t
+libc.mmap.argtypes, libc.munmap.argtypes = [word] * 6, [word] * 2
+reserve = lambda size: libc.mmap(0, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+base = reserve(2**33)
+for _ in range(2**18):
+    if reserve(mmap.PAGESIZE) < base:
+        break
+libc.munmap(base + 2**32, mmap.PAGESIZE)
+torch.testing.assert_close(tp.compare(x, x, "rbf", gamma=1), torch.exp(-torch.cdist(x, x) ** 2))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on where Linux maps memory")
+def test_code_loads_into_a_fragmented_address_space():
+    subprocess.run(**python_command(WITH_ONE_FAR_PAGE_FREE), check=True, timeout=120)

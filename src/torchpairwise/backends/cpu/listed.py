@@ -45,8 +45,15 @@ class Listed:
         return blocks(frame["end"] - frame["first"], frame["strip"])
 
     def step(self, frame: Frame, step: Value) -> Value:
-        function, first, keep = frame.function, frame["first"] + step * frame["strip"], self._kernel.program.keep
-        taken, count = {axis: frame.buffer(buffer) for axis, buffer in self._taken.items()}, function.variable(0)
+        function, first, keep = (
+            frame.function,
+            frame["first"] + step * frame["strip"],
+            self._kernel.program.keep,
+        )
+        taken, count = (
+            {axis: frame.buffer(buffer) for axis, buffer in self._taken.items()},
+            function.variable(0),
+        )
         for pair in function.range(first, smaller(first + frame["strip"], frame["end"])):
             row, column = (frame.operand(index)[pair * frame[f"stride {index} {ROW}"]] for index in (0, 1))
             at = {ROW: row, COLUMN: column, PAIR: pair}

@@ -43,6 +43,7 @@ SHORTEST_BOLD, FEWEST_BOLD = 16, 32
 FEATURES_PER_FEW = 4
 # Up to here a sum of blocks is accurate enough in float32.
 LONGEST_SHALLOW = 2048
+LIBRARIES_PER_LINKER = 32
 
 
 def variant_for(
@@ -60,6 +61,7 @@ def variant_for(
     few = _few(program, sizes)
     is_grid &= not few
     is_bold = is_grid and shortest <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
+    is_bold = is_bold and not program.is_huge
     return Variant(
         target,
         dtype,
@@ -68,7 +70,7 @@ def variant_for(
         bold=is_bold,
         dot_form=is_bold and min(features, laned // 2, streamed // 2) >= target.shortest_dot_form,
         deep=features > LONGEST_SHALLOW,
-        narrow=is_grid and laned * dtype.itemsize <= target.vector_bytes,
+        narrow=is_grid and (laned * dtype.itemsize <= target.vector_bytes or program.is_huge),
         few=few,
         long=program.selects and streamed >= 2**32,
     )
@@ -85,7 +87,11 @@ def _few(program: Program, sizes: Sizes) -> int:
         side = program.keep
     if program.reduction == "exponential" and side != ROW:
         return 0
-    return side if 0 < fewest < MOST_FEW and max(sizes.features, default=0) >= FEATURES_PER_FEW * (fewest - 1) else 0
+    return (
+        side
+        if 0 < fewest < MOST_FEW and max(sizes.features, default=0) >= FEATURES_PER_FEW * (fewest - 1)
+        else 0
+    )
 
 
 def pruned_variant(
@@ -180,9 +186,12 @@ def object_code(ir: str, target: Target) -> bytes:
             return code
 
 
-@functools.cache
-def _linker() -> Any:
-    return load_llvm().create_lljit_compiler()
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
+    """A linker keeps 9 KB of all that it ever loaded, until it goes with the last of its libraries."""
+    # The older linker maps code and constants apart, and aborts if over 2 GiB come to lie between them.
+    # On Windows llvmlite has no other.
+    return load_llvm().create_lljit_compiler(use_jit_link=os.name != "nt")
 
 
 _WORKSPACE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
@@ -198,7 +207,8 @@ def link(ir: str, target: Target, *symbols: str) -> Any:
         )
         for symbol in symbols:
             library.export_symbol(symbol)
-        return library.link(_linker(), f"plan{next(_libraries)}")
+        number = next(_libraries)
+        return library.link(_linker(number // LIBRARIES_PER_LINKER), f"plan{number}")
 
 
 class Plan:

@@ -144,7 +144,9 @@ def folded(points: Sequence[Pointwise], nodes: Sequence[Node]) -> list[list[Valu
                 for fold, term, total in zip(folds, terms, own, strict=True):
                     advanced = vectors.given({TOTAL: total.value}, fold.step(TOTAL, term))
                     total.value = advanced if mask is None else select(mask, advanced, total.value)
-        return [[total.value.reduce(fold.merge) for fold, total in zip(folds, own, strict=True)] for own in totals]
+        return [
+            [total.value.reduce(fold.merge) for fold, total in zip(folds, own, strict=True)] for own in totals
+        ]
 
     if not kernel.variant.deep:
         return partials(length)

@@ -20,7 +20,13 @@ class Samples:
     """
 
     def __init__(
-        self, kernel: Kernel, axis: int, nodes: Sequence[Node], capacity: int, stored: Stored, in_use: str = ""
+        self,
+        kernel: Kernel,
+        axis: int,
+        nodes: Sequence[Node],
+        capacity: int,
+        stored: Stored,
+        in_use: str = "",
     ) -> None:
         def size(node: Node, frame: Frame) -> Operand:
             if node.feature is None:
@@ -32,7 +38,15 @@ class Samples:
         self._fill = frame = kernel.routine("samples", "i64", "i64", "i64", "i64")
         first, spacing, last, count = frame.arguments
         consecutive = select(spacing.eq(1), smaller(last + 1 - first, count), 0)
-        strip = Strip(frame, axis, lambda slot: {axis: smaller(first + slot * spacing, last)}, count, stored, capacity, consecutive)
+        strip = Strip(
+            frame,
+            axis,
+            lambda slot: {axis: smaller(first + slot * spacing, last)},
+            count,
+            stored,
+            capacity,
+            consecutive,
+        )
         strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
         featured = [node for node in nodes if node.feature is not None]
         for [(slot, sample)] in strip.points(featured) if featured else ():
@@ -138,7 +152,10 @@ def transposer(kernel: Kernel) -> Frame:
     # Shuffles are fast within 16 bytes, so the loads put those pieces in their places.
     piece = 16 // kernel.variant.dtype.itemsize
     for place in frame.function.range(0, length, piece):
-        pieces = [(Pointer(source, kernel.real) + (source_pitch * n + place)).load(piece) for n in range(kernel.width)]
+        pieces = [
+            (Pointer(source, kernel.real) + (source_pitch * n + place)).load(piece)
+            for n in range(kernel.width)
+        ]
         for n, column in enumerate(_transposed([joined(pieces[n::piece]) for n in range(piece)])):
             (Pointer(target, kernel.real) + (place + n) * target_pitch).store(column)
     return frame

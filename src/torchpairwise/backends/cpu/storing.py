@@ -42,7 +42,11 @@ class Storing:
         is_whole = tile.lanes.eq(kernel.panel) & place(tile.count - 1)[1].eq(0)
         for row, evaluate in tile.rows(self.roots):
             for result, copy, root in zip(results, copies, self.roots, strict=True):
-                entry, target, staged = tile.filled(evaluate(root)), result + place(row)[0], copy + row * kernel.panel
+                entry, target, staged = (
+                    tile.filled(evaluate(root)),
+                    result + place(row)[0],
+                    copy + row * kernel.panel,
+                )
                 Pointer(select(is_whole, target.address, staged.address), kernel.real).store(entry)
                 tile.prefetch(target + kernel.panel, kernel.panel)
                 if pairs == "symmetric":
@@ -51,7 +55,9 @@ class Storing:
             for row in tile.function.range(0, tile.count):
                 start, low = place(row)
                 for result, copy in zip(results, copies, strict=True):
-                    (result + (start + low)).copy(copy + (row * kernel.panel + low), tile.lanes - low, kernel.width)
+                    (result + (start + low)).copy(
+                        copy + (row * kernel.panel + low), tile.lanes - low, kernel.width
+                    )
         for result, copy in zip(results, copies, strict=True) if pairs == "symmetric" else ():
             _mirror(tile, copy, result)
 

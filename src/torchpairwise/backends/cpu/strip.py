@@ -74,7 +74,9 @@ class Strip:
     def _reserve(self) -> Pointer:
         return self.frame.buffer(self.kernel.reserve(self.kernel.real, self._capacity + self.kernel.width))
 
-    def lanes(self, roots: Sequence[Node], stop: Value | None = None) -> Iterator[tuple[Value, Evaluator, Value]]:
+    def lanes(
+        self, roots: Sequence[Node], stop: Value | None = None
+    ) -> Iterator[tuple[Value, Evaluator, Value]]:
         """Loop over the slots a vector at a time, giving the first, an evaluator for `roots`, and which lanes
         are not padding."""
         function, width = self.function, self.kernel.width
@@ -126,7 +128,9 @@ class Strip:
     def company(self, terms: Sequence[Node]) -> int:
         """How many slots a loop over the features takes together, so as not to wait for its additions."""
         inner = walk(terms, lambda node: node.feature is None or self._is_ready(node))
-        operations = sum(node.feature is not None and bool(node.args) and not self._is_ready(node) for node in inner)
+        operations = sum(
+            node.feature is not None and bool(node.args) and not self._is_ready(node) for node in inner
+        )
         return 4 if operations <= 8 and len(terms) <= 2 else 2 if operations <= 16 else 1
 
     def _require(self, roots: Sequence[Node], homes: Mapping[Node, Pointer] | None = None) -> None:
@@ -139,7 +143,9 @@ class Strip:
 
         leaves = pending(lambda node: not node.args)
         for index in dict.fromkeys(map(_operand_of, leaves)):
-            self._gather(index, {node: buffer for node, buffer in leaves.items() if _operand_of(node) == index})
+            self._gather(
+                index, {node: buffer for node, buffer in leaves.items() if _operand_of(node) == index}
+            )
         if terms := [node.args[0] for node in waited if node.op in FOLDS and not self._is_ready(node)]:
             self.keep(terms)
         folds = pending(lambda node: node.op in FOLDS)
@@ -171,7 +177,9 @@ class Strip:
     def _fold(self, buffers: dict[Node, Pointer]) -> None:
         terms = [node.args[0] for node in buffers]
         for group in self.points(terms, self.company(terms)):
-            for (slot, _), values in zip(group, folded([point for _, point in group], list(buffers)), strict=True):
+            for (slot, _), values in zip(
+                group, folded([point for _, point in group], list(buffers)), strict=True
+            ):
                 for buffer, value in zip(buffers.values(), values, strict=True):
                     buffer[slot] = value
         self.buffers |= buffers

@@ -45,7 +45,10 @@ class Thin:
 
     def divide(self, frame: Frame) -> None:
         frame["many"], frame["few"] = frame[LENGTH[self._many]], frame[LENGTH[self._few]] if self._few else 1
-        frame["strip"], frame["pairs per item"] = strip_length(frame), STRIP_COST * frame["many"] * frame["few"]
+        frame["strip"], frame["pairs per item"] = (
+            strip_length(frame),
+            STRIP_COST * frame["many"] * frame["few"],
+        )
         self._divide(frame, larger(frame["items"], 1))
 
     def _divide(self, frame: Frame, items: Value) -> None:
@@ -75,7 +78,14 @@ class Thin:
             if few := self._sides.get(self._few):
                 stored |= {node: fixed(few.at(frame, node, index - frame["low"])) for node in few.nodes}
             one = {self._few: index} if self._few else {}
-            strip = Strip(frame, self._many, lambda slot, one=one: one | {self._many: first + slot}, count, stored, consecutive=count)  # type: ignore[misc]
+            strip = Strip(
+                frame,
+                self._many,
+                lambda slot, one=one: one | {self._many: first + slot},
+                count,
+                stored,
+                consecutive=count,
+            )  # type: ignore[misc]
             strip.buffers |= {node: many.at(frame, node) for node in many.nodes} if many else {}
             self._consume(strip, index)
         return STRIP_COST * count * frame["few"]
@@ -123,7 +133,9 @@ class ThinSums(Thin):
     def _divide(self, frame: Frame, items: Value) -> None:
         features = sum(frame.features(feature) for feature in range(self._kernel.program.feature_count))
         worthwhile = smaller(frame["many"] * (features + 8) // SMALLEST_SPLIT, frame["many"] // 32)
-        frame["splits"] = splits = larger(smaller(ENOUGH_TASKS // larger(items * frame["few"], 1), worthwhile), 1)
+        frame["splits"] = splits = larger(
+            smaller(ENOUGH_TASKS // larger(items * frame["few"], 1), worthwhile), 1
+        )
         frame["groups"] = groups = smaller(blocks(frame["threads"], items * splits), frame["few"])
         state_bytes = blocks(frame["few"], larger(groups, 1)) * (self._starts(frame)[-1] + 1) * 8
         frame["task state"] = blocks(state_bytes, 64) * 64
@@ -165,7 +177,10 @@ class ThinSums(Thin):
             shift = frame.function.allocate(self._kernel.real, 1)
             shift[0] = shift_for(self._largest(frame, totals)[0])
             strip.stored[SHIFT] = fixed(shift)
-        placed = [(*output, totals + start) for output, start in zip(self._results.outputs, self._starts(frame), strict=False)]
+        placed = [
+            (*output, totals + start)
+            for output, start in zip(self._results.outputs, self._starts(frame), strict=False)
+        ]
         for node, feature, home in placed:
             if feature is not None:
                 self._spread(strip, node, feature, home)
@@ -187,7 +202,9 @@ class ThinSums(Thin):
                     total = point.vectors(place, mask).given({TOTAL: total}, SUM.step(TOTAL, term))
                 (sums + place).store(total)
         for place in frame.function.range(0, frame.features(feature), kernel.width):
-            (home + place).store((home + place).load(kernel.width) + (sums + place).load(kernel.width).to("double"))
+            (home + place).store(
+                (home + place).load(kernel.width) + (sums + place).load(kernel.width).to("double")
+            )
 
     def finish(self, frame: Frame) -> None:
         function, real = frame.function, self._kernel.real
@@ -203,9 +220,13 @@ class ThinSums(Thin):
             if self._logit:
                 frame.result(0, real, frame["few"])[index] = shift_for(self._largest(frame, totals)[0])
             addresses = self._results.addresses(frame, frame["few"], index)
-            for (_, feature), start, address in zip(self._results.outputs, self._starts(frame), addresses, strict=False):
+            for (_, feature), start, address in zip(
+                self._results.outputs, self._starts(frame), addresses, strict=False
+            ):
                 if feature is None:
                     address[0] = totals[start].to(real)
                     continue
                 for place, mask in places(frame, frame[f"features {feature}"]):
-                    (address + place).store_first((totals + start + place).load(self._kernel.width).to(real), mask)
+                    (address + place).store_first(
+                        (totals + start + place).load(self._kernel.width).to(real), mask
+                    )
