@@ -160,7 +160,8 @@ class Strip:
         """The leaves that come from one operand: by whole vectors if its samples lie end to end."""
         frame, width, done = self.frame, self.kernel.width, self.function.constant(0)
         if index is not None and self._consecutive is not None:
-            length = dict(self.kernel.variant.short).get(self.kernel.program.operands[index].feature, 1)
+            feature = self.kernel.program.operands[index].feature
+            length = 1 if feature is None else dict(self.kernel.variant.short)[feature]
             done = select(frame[f"stride {index} {self._varying}"].eq(length), self._consecutive & -width, 0)
             start = self.point(self.function.constant(0)).address(index)
             for slot in self.function.range(0, done, width):

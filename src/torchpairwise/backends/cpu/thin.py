@@ -1,7 +1,7 @@
 """A few samples against any number, or the rows of a program without columns.
 
-Packing the many would cost more than comparing them, and the few would leave most lanes empty. So a step takes
-a strip of the many, and compares it with each of the few in turn.
+Packing the many would cost more than comparing them, and the few would leave most lanes empty. So a step
+takes a strip of the many, and compares it with each of the few in turn.
 """
 
 from __future__ import annotations
@@ -74,21 +74,19 @@ class Thin:
         if many := self._sides.get(self._many):
             many.fill(frame, first, first + count - 1, count)
         for index in frame.function.range(frame["low"], frame["high"]):
-            stored = dict(self._uniforms.stored)
-            if few := self._sides.get(self._few):
-                stored |= {node: fixed(few.at(frame, node, index - frame["low"])) for node in few.nodes}
-            one = {self._few: index} if self._few else {}
-            strip = Strip(
-                frame,
-                self._many,
-                lambda slot, one=one: one | {self._many: first + slot},
-                count,
-                stored,
-                consecutive=count,
-            )  # type: ignore[misc]
-            strip.buffers |= {node: many.at(frame, node) for node in many.nodes} if many else {}
-            self._consume(strip, index)
+            self._consume(self._strip(frame, index, first, count), index)
         return STRIP_COST * count * frame["few"]
+
+    def _strip(self, frame: Frame, index: Value, first: Value, count: Value) -> Strip:
+        def at(slot: Value) -> dict[int, Value]:
+            return {self._few: index, self._many: first + slot}
+
+        strip = Strip(frame, self._many, at, count, self._uniforms.stored, consecutive=count)
+        if few := self._sides.get(self._few):
+            strip.stored |= {node: fixed(few.at(frame, node, index - frame["low"])) for node in few.nodes}
+        if many := self._sides.get(self._many):
+            strip.buffers |= {node: many.at(frame, node) for node in many.nodes}
+        return strip
 
     def _consume(self, strip: Strip, index: Value) -> None:
         frame = strip.frame

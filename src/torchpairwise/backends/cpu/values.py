@@ -313,7 +313,7 @@ class Pointer:
             self.function.statement(text)
 
     def copy(self, source: Pointer, count: Value, width: int) -> None:
-        """A few vectors' worth, or none, in overlapping pieces: masked stores take AMD's processors 20 cycles."""
+        """A short run, or none, in overlapping pieces. A masked store takes AMD's processors 20 cycles."""
         function = self.function
         for is_wide in function.either(count >= width):
             if not is_wide and width > 1:
