@@ -156,7 +156,9 @@ def function(name: str) -> str:
         f'    Returns:\n        {returns} `[..., {MODES[mode][1]}]`.\n    """',
     ]
     passed = ", ".join([repr(name), *(sample for sample, _ in samples), *(p.name for p in parameters)])
-    body = f"cast({result}, structured_operators.call({passed}))" if variant else f"call({passed})"
+    body = f"cast({result}, structured_operators.call({passed}))"
+    if not variant:
+        body = f"call({name!r}, x1, x2, {{{', '.join(f'{p.name!r}: {p.name}' for p in parameters)}}})"
     doc = "\n\n".join(blocks)
     return f"def {name}({signature(name, True)}) -> {result}:\n{doc}\n    return {body}\n"
 

@@ -13,6 +13,9 @@ def every_call_is_long(monkeypatch):
     monkeypatch.setattr(progress, "DELAY_SECONDS", -1)
     monkeypatch.setattr(progress, "REDRAW_SECONDS", -1)
     monkeypatch.setattr(launch, "FIRST_BUDGET", 1)
+    launch.forget()
+    yield
+    launch.forget()
 
 
 def branching(a, b):

@@ -11,7 +11,7 @@ import torchpairwise as tp
 from engine_jobs import Shape, assert_near, both_backends, job_for
 from torchpairwise.backends import reference
 from torchpairwise.backends.cpu import launch, plan
-from torchpairwise.dispatch import evaluate
+from torchpairwise.dispatch import evaluate, replay
 
 F64 = torch.float64
 OPERATOR = torch.ops.torchpairwise._evaluate.default
@@ -146,8 +146,10 @@ def test_changing_an_input_before_backward_is_noticed():
 )
 def test_the_chosen_backend_also_runs_the_backward_pass(backend, expected, monkeypatch):
     ran = []
-    for module in (launch, reference):
-        monkeypatch.setattr(module, "run", lambda *a, m=module, run=module.run: ran.append(m) or run(*a))
+    for module, name in ((launch, "prepare"), (reference, "run")):
+        run = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a, m=module, run=run: ran.append(m) or run(*a))
+    replay.forget()
     x = samples(3, 2).requires_grad_()
     with tp.backend(backend):
         total = tp.compare(x, samples(4, 2), "manhattan").sum()

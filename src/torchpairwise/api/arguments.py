@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..catalog.bits import PackedBits
 from ..catalog.entry import Entry, Parameter
-from ..streaming.inputs import as_tensor
+from ..streaming.inputs import as_tensor, is_dense
 from .names import suggestion
 
 _SINGLE_OR_DOUBLE = (torch.float32, torch.float64)
@@ -74,7 +74,7 @@ def plain_value(parameter: Parameter, value: Any) -> Any:
         return parameter.default
     if parameter.kind == "lengths" and isinstance(value, (int, list, tuple)):
         return torch.tensor(value)
-    is_number = isinstance(value, (int, float, numbers.Real))
+    is_number = isinstance(value, (float, int)) or (not is_dense(value) and isinstance(value, numbers.Real))
     if parameter.kind in PLAIN_KINDS:
         convert, description = PLAIN_KINDS[parameter.kind]
         if not is_number or (convert is not float and (value % 1 != 0 or convert(value) != value)):
@@ -87,15 +87,17 @@ def plain_value(parameter: Parameter, value: Any) -> Any:
     return as_tensor(value, parameter.name)
 
 
+def unknown_option(entry: Entry, name: str) -> TypeError:
+    names = [parameter.name for parameter in entry.parameters]
+    takes = ", ".join(names) or "none"
+    return TypeError(f"{entry.name} has no option {name!r}.{suggestion(name, names)} Its options: {takes}")
+
+
 def arguments(entry: Entry, options: Mapping[str, Any]) -> list[Any]:
     """The value of each of the entry's parameters."""
-    names = [parameter.name for parameter in entry.parameters]
     for name, value in options.items():
-        if name not in names and value is not None:
-            takes = ", ".join(names) or "none"
-            raise TypeError(
-                f"{entry.name} has no option {name!r}.{suggestion(name, names)} Its options: {takes}"
-            )
+        if value is not None and name not in [parameter.name for parameter in entry.parameters]:
+            raise unknown_option(entry, name)
     return [plain_value(parameter, options.get(parameter.name)) for parameter in entry.parameters]
 
 

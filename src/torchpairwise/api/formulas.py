@@ -11,6 +11,7 @@ from torch import Tensor
 from ..catalog import ENTRIES
 from ..catalog.bits import Bits, PackedBits, pack_bits
 from ..catalog.entry import Metric, Parameter
+from ..dispatch.replay import step
 from ..formula.graph import COLUMN, ROW, UNIFORM
 from ..formula.program import broadcast_batches
 from ..formula.tracer import Tape, structural
@@ -39,7 +40,7 @@ def bind_formula(metric: Metric, x1: Any, x2: Any, values: Sequence[Any]) -> Exp
     wide = metric.differentiable and exceeds_float32(x1, other)
     if metric.prepare is not None:
         _check_batches(metric, x1, other, values, features)
-        x1, x2, *values = metric.prepare(x1, x2, *values)
+        x1, x2, *values = step(metric.prepare, x1, x2, *values)
         tensors, numbers, kinds = _sorted_out(metric.prepared or parameters, values, features)
         other = x1 if x2 is None else x2
         layout = len(x1) if isinstance(x1, tuple) else _TENSOR
@@ -57,7 +58,7 @@ def _sorted_out(
         if isinstance(value, Tensor):
             rank = feature_rank(parameter, value, features)
             if parameter.kind == "scale" and rank and value.shape[-1] == 1:
-                value, rank = value.squeeze(-1), 0
+                value, rank = step(Tensor.squeeze, value, -1), 0
             tensors.append(value)
             value = "vector" if rank else "scalar"
         elif value is not None:

@@ -34,7 +34,7 @@ def additive_chi2_kernel(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("additive_chi2_kernel", x1, x2)
+    return call("additive_chi2_kernel", x1, x2, {})
 
 
 def affine_invariant_distances(x1: Array, x2: Array | None = None, *, squared: bool = False) -> Tensor:
@@ -70,7 +70,7 @@ def aitchison_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("aitchison_distances", x1, x2)
+    return call("aitchison_distances", x1, x2, {})
 
 
 def angular_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -87,7 +87,7 @@ def angular_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("angular_distances", x1, x2)
+    return call("angular_distances", x1, x2, {})
 
 
 def bhattacharyya_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -106,7 +106,7 @@ def bhattacharyya_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("bhattacharyya_distances", x1, x2)
+    return call("bhattacharyya_distances", x1, x2, {})
 
 
 def bhattacharyya_kernel(x1: Array, x2: Array | None = None) -> Tensor:
@@ -123,7 +123,7 @@ def bhattacharyya_kernel(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("bhattacharyya_kernel", x1, x2)
+    return call("bhattacharyya_kernel", x1, x2, {})
 
 
 def braycurtis_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -141,7 +141,7 @@ def braycurtis_distances(x1: Array, x2: Array | None = None, *, w: Array | None 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("braycurtis_distances", x1, x2, w)
+    return call("braycurtis_distances", x1, x2, {"w": w})
 
 
 def canberra_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -159,7 +159,7 @@ def canberra_distances(x1: Array, x2: Array | None = None, *, w: Array | None = 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("canberra_distances", x1, x2, w)
+    return call("canberra_distances", x1, x2, {"w": w})
 
 
 def chamfer_distances(
@@ -216,7 +216,7 @@ def chebyshev_distances(x1: Array, x2: Array | None = None, *, w: Array | None =
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("chebyshev_distances", x1, x2, w)
+    return call("chebyshev_distances", x1, x2, {"w": w})
 
 
 def chi2_kernel(x1: Array, x2: Array | None = None, gamma: float | Array = 1.0) -> Tensor:
@@ -234,7 +234,7 @@ def chi2_kernel(x1: Array, x2: Array | None = None, gamma: float | Array = 1.0) 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("chi2_kernel", x1, x2, gamma)
+    return call("chi2_kernel", x1, x2, {"gamma": gamma})
 
 
 def cityblock_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -250,7 +250,7 @@ def cityblock_distances(x1: Array, x2: Array | None = None, *, w: Array | None =
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("cityblock_distances", x1, x2, w)
+    return call("cityblock_distances", x1, x2, {"w": w})
 
 
 def clark_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -267,7 +267,7 @@ def clark_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("clark_distances", x1, x2)
+    return call("clark_distances", x1, x2, {})
 
 
 def condensed_affine_invariant_distances(x: Array, *, squared: bool = False) -> Tensor:
@@ -908,7 +908,7 @@ def continuous_jaccard_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("continuous_jaccard_distances", x1, x2)
+    return call("continuous_jaccard_distances", x1, x2, {})
 
 
 def correlation_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -926,7 +926,7 @@ def correlation_distances(x1: Array, x2: Array | None = None, *, w: Array | None
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("correlation_distances", x1, x2, w)
+    return call("correlation_distances", x1, x2, {"w": w})
 
 
 def cosine_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -944,7 +944,7 @@ def cosine_distances(x1: Array, x2: Array | None = None, *, w: Array | None = No
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("cosine_distances", x1, x2, w)
+    return call("cosine_distances", x1, x2, {"w": w})
 
 
 def cosine_similarity(x1: Array, x2: Array | None = None) -> Tensor:
@@ -961,7 +961,7 @@ def cosine_similarity(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("cosine_similarity", x1, x2)
+    return call("cosine_similarity", x1, x2, {})
 
 
 def dice_distances(
@@ -983,7 +983,7 @@ def dice_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("dice_distances", x1, x2, w)
+    return call("dice_distances", x1, x2, {"w": w})
 
 
 def directed_hausdorff_distances(
@@ -1130,7 +1130,7 @@ def euclidean_distances(x1: Array, x2: Array | None = None, *, w: Array | None =
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("euclidean_distances", x1, x2, w)
+    return call("euclidean_distances", x1, x2, {"w": w})
 
 
 def fisher_rao_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -1149,7 +1149,7 @@ def fisher_rao_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("fisher_rao_distances", x1, x2)
+    return call("fisher_rao_distances", x1, x2, {})
 
 
 def gaussian_mixture_cauchy_schwarz_divergences(
@@ -1545,7 +1545,7 @@ def hamming_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("hamming_distances", x1, x2, w)
+    return call("hamming_distances", x1, x2, {"w": w})
 
 
 def hausdorff_distances(
@@ -1612,7 +1612,7 @@ def haversine_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("haversine_distances", x1, x2)
+    return call("haversine_distances", x1, x2, {})
 
 
 def hellinger_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -1631,7 +1631,7 @@ def hellinger_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("hellinger_distances", x1, x2)
+    return call("hellinger_distances", x1, x2, {})
 
 
 def histogram_intersection_kernel(x1: Array, x2: Array | None = None) -> Tensor:
@@ -1648,7 +1648,7 @@ def histogram_intersection_kernel(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("histogram_intersection_kernel", x1, x2)
+    return call("histogram_intersection_kernel", x1, x2, {})
 
 
 def indel_distances(
@@ -1696,7 +1696,7 @@ def itakura_saito_divergences(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("itakura_saito_divergences", x1, x2)
+    return call("itakura_saito_divergences", x1, x2, {})
 
 
 def jaccard_distances(
@@ -1718,7 +1718,7 @@ def jaccard_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("jaccard_distances", x1, x2, w)
+    return call("jaccard_distances", x1, x2, {"w": w})
 
 
 def jensenshannon_distances(x1: Array, x2: Array | None = None, base: float | Array | None = None) -> Tensor:
@@ -1735,7 +1735,7 @@ def jensenshannon_distances(x1: Array, x2: Array | None = None, base: float | Ar
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("jensenshannon_distances", x1, x2, base)
+    return call("jensenshannon_distances", x1, x2, {"base": base})
 
 
 def kl_divergences(x1: Array, x2: Array | None = None, base: float | Array | None = None) -> Tensor:
@@ -1754,7 +1754,7 @@ def kl_divergences(x1: Array, x2: Array | None = None, base: float | Array | Non
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("kl_divergences", x1, x2, base)
+    return call("kl_divergences", x1, x2, {"base": base})
 
 
 def kulczynski1_distances(
@@ -1776,7 +1776,7 @@ def kulczynski1_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("kulczynski1_distances", x1, x2, w)
+    return call("kulczynski1_distances", x1, x2, {"w": w})
 
 
 def kulsinski_distances(
@@ -1798,7 +1798,7 @@ def kulsinski_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("kulsinski_distances", x1, x2, w)
+    return call("kulsinski_distances", x1, x2, {"w": w})
 
 
 def l1_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -1814,7 +1814,7 @@ def l1_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("l1_distances", x1, x2, w)
+    return call("l1_distances", x1, x2, {"w": w})
 
 
 def l2_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -1830,7 +1830,7 @@ def l2_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("l2_distances", x1, x2, w)
+    return call("l2_distances", x1, x2, {"w": w})
 
 
 def laplacian_kernel(x1: Array, x2: Array | None = None, gamma: float | Array | None = None) -> Tensor:
@@ -1846,7 +1846,7 @@ def laplacian_kernel(x1: Array, x2: Array | None = None, gamma: float | Array | 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("laplacian_kernel", x1, x2, gamma)
+    return call("laplacian_kernel", x1, x2, {"gamma": gamma})
 
 
 def levenshtein_distances(
@@ -1891,7 +1891,7 @@ def linear_kernel(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("linear_kernel", x1, x2)
+    return call("linear_kernel", x1, x2, {})
 
 
 def linf_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -1907,7 +1907,7 @@ def linf_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("linf_distances", x1, x2, w)
+    return call("linf_distances", x1, x2, {"w": w})
 
 
 def log_euclidean_distances(x1: Array, x2: Array | None = None, *, squared: bool = False) -> Tensor:
@@ -1994,7 +1994,7 @@ def lorentzian_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("lorentzian_distances", x1, x2)
+    return call("lorentzian_distances", x1, x2, {})
 
 
 def lp_distances(
@@ -2013,7 +2013,7 @@ def lp_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("lp_distances", x1, x2, p, w)
+    return call("lp_distances", x1, x2, {"p": p, "w": w})
 
 
 def mahalanobis_distances(x1: Array, x2: Array | None = None, VI: Array | None = None) -> Tensor:
@@ -2032,7 +2032,7 @@ def mahalanobis_distances(x1: Array, x2: Array | None = None, VI: Array | None =
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("mahalanobis_distances", x1, x2, VI)
+    return call("mahalanobis_distances", x1, x2, {"VI": VI})
 
 
 def manhattan_distances(x1: Array, x2: Array | None = None, *, w: Array | None = None) -> Tensor:
@@ -2048,7 +2048,7 @@ def manhattan_distances(x1: Array, x2: Array | None = None, *, w: Array | None =
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("manhattan_distances", x1, x2, w)
+    return call("manhattan_distances", x1, x2, {"w": w})
 
 
 def matern_kernel(
@@ -2070,7 +2070,7 @@ def matern_kernel(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("matern_kernel", x1, x2, length_scale, nu)
+    return call("matern_kernel", x1, x2, {"length_scale": length_scale, "nu": nu})
 
 
 def minkowski_distances(
@@ -2092,7 +2092,7 @@ def minkowski_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("minkowski_distances", x1, x2, p, w)
+    return call("minkowski_distances", x1, x2, {"p": p, "w": w})
 
 
 def mmd_distances(
@@ -2349,7 +2349,7 @@ def nan_euclidean_distances(x1: Array, x2: Array | None = None, squared: bool = 
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("nan_euclidean_distances", x1, x2, squared)
+    return call("nan_euclidean_distances", x1, x2, {"squared": squared})
 
 
 def neyman_chi2_divergences(x1: Array, x2: Array | None = None) -> Tensor:
@@ -2367,7 +2367,7 @@ def neyman_chi2_divergences(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("neyman_chi2_divergences", x1, x2)
+    return call("neyman_chi2_divergences", x1, x2, {})
 
 
 def paired_affine_invariant_distances(x1: Array, x2: Array, *, squared: bool = False) -> Tensor:
@@ -3296,7 +3296,7 @@ def pearson_chi2_divergences(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("pearson_chi2_divergences", x1, x2)
+    return call("pearson_chi2_divergences", x1, x2, {})
 
 
 def periodic_kernel(
@@ -3317,7 +3317,7 @@ def periodic_kernel(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("periodic_kernel", x1, x2, length_scale, period)
+    return call("periodic_kernel", x1, x2, {"length_scale": length_scale, "period": period})
 
 
 def polynomial_kernel(
@@ -3341,7 +3341,7 @@ def polynomial_kernel(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("polynomial_kernel", x1, x2, degree, gamma, coef0)
+    return call("polynomial_kernel", x1, x2, {"degree": degree, "gamma": gamma, "coef0": coef0})
 
 
 def psnr_scores(
@@ -3384,7 +3384,7 @@ def rational_quadratic_kernel(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("rational_quadratic_kernel", x1, x2, length_scale, alpha)
+    return call("rational_quadratic_kernel", x1, x2, {"length_scale": length_scale, "alpha": alpha})
 
 
 def rbf_kernel(
@@ -3407,7 +3407,7 @@ def rbf_kernel(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("rbf_kernel", x1, x2, gamma, length_scale)
+    return call("rbf_kernel", x1, x2, {"gamma": gamma, "length_scale": length_scale})
 
 
 def renyi_divergences(x1: Array, x2: Array | None = None, alpha: float | Array = 1.0) -> Tensor:
@@ -3427,7 +3427,7 @@ def renyi_divergences(x1: Array, x2: Array | None = None, alpha: float | Array =
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("renyi_divergences", x1, x2, alpha)
+    return call("renyi_divergences", x1, x2, {"alpha": alpha})
 
 
 def rogerstanimoto_distances(
@@ -3447,7 +3447,7 @@ def rogerstanimoto_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("rogerstanimoto_distances", x1, x2, w)
+    return call("rogerstanimoto_distances", x1, x2, {"w": w})
 
 
 def russellrao_distances(
@@ -3469,7 +3469,7 @@ def russellrao_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("russellrao_distances", x1, x2, w)
+    return call("russellrao_distances", x1, x2, {"w": w})
 
 
 def ruzicka_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -3488,7 +3488,7 @@ def ruzicka_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("ruzicka_distances", x1, x2)
+    return call("ruzicka_distances", x1, x2, {})
 
 
 def seuclidean_distances(x1: Array, x2: Array | None = None, V: Array | None = None) -> Tensor:
@@ -3506,7 +3506,7 @@ def seuclidean_distances(x1: Array, x2: Array | None = None, V: Array | None = N
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("seuclidean_distances", x1, x2, V)
+    return call("seuclidean_distances", x1, x2, {"V": V})
 
 
 def si_sdr_scores(
@@ -3556,7 +3556,7 @@ def sigmoid_kernel(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("sigmoid_kernel", x1, x2, gamma, coef0)
+    return call("sigmoid_kernel", x1, x2, {"gamma": gamma, "coef0": coef0})
 
 
 def signal_snr_scores(
@@ -3711,7 +3711,7 @@ def snr_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("snr_distances", x1, x2)
+    return call("snr_distances", x1, x2, {})
 
 
 def soergel_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -3730,7 +3730,7 @@ def soergel_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("soergel_distances", x1, x2)
+    return call("soergel_distances", x1, x2, {})
 
 
 def soft_dtw_divergences(
@@ -3790,7 +3790,7 @@ def sokalmichener_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("sokalmichener_distances", x1, x2, w)
+    return call("sokalmichener_distances", x1, x2, {"w": w})
 
 
 def sokalsneath_distances(
@@ -3812,7 +3812,7 @@ def sokalsneath_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("sokalsneath_distances", x1, x2, w)
+    return call("sokalsneath_distances", x1, x2, {"w": w})
 
 
 def spectral_convergence_distances(
@@ -3883,7 +3883,7 @@ def sqeuclidean_distances(x1: Array, x2: Array | None = None, *, w: Array | None
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("sqeuclidean_distances", x1, x2, w)
+    return call("sqeuclidean_distances", x1, x2, {"w": w})
 
 
 def ssim_scores(
@@ -3957,7 +3957,7 @@ def symmetric_kl_divergences(x1: Array, x2: Array | None = None, base: float | A
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("symmetric_kl_divergences", x1, x2, base)
+    return call("symmetric_kl_divergences", x1, x2, {"base": base})
 
 
 def tanimoto_kernel(x1: Array | PackedBits, x2: Array | PackedBits | None = None) -> Tensor:
@@ -3974,7 +3974,7 @@ def tanimoto_kernel(x1: Array | PackedBits, x2: Array | PackedBits | None = None
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("tanimoto_kernel", x1, x2)
+    return call("tanimoto_kernel", x1, x2, {})
 
 
 def total_variation_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -3991,7 +3991,7 @@ def total_variation_distances(x1: Array, x2: Array | None = None) -> Tensor:
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("total_variation_distances", x1, x2)
+    return call("total_variation_distances", x1, x2, {})
 
 
 def triangular_discrimination_distances(x1: Array, x2: Array | None = None) -> Tensor:
@@ -4010,7 +4010,7 @@ def triangular_discrimination_distances(x1: Array, x2: Array | None = None) -> T
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("triangular_discrimination_distances", x1, x2)
+    return call("triangular_discrimination_distances", x1, x2, {})
 
 
 def wasserstein_1d_distances(
@@ -4030,7 +4030,7 @@ def wasserstein_1d_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("wasserstein_1d_distances", x1, x2, bin_positions)
+    return call("wasserstein_1d_distances", x1, x2, {"bin_positions": bin_positions})
 
 
 def wasserstein_distances(
@@ -4092,7 +4092,7 @@ def wminkowski_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("wminkowski_distances", x1, x2, p, w)
+    return call("wminkowski_distances", x1, x2, {"p": p, "w": w})
 
 
 def yule_distances(
@@ -4114,4 +4114,4 @@ def yule_distances(
     Returns:
         A tensor `[..., N, M]`.
     """
-    return call("yule_distances", x1, x2, w)
+    return call("yule_distances", x1, x2, {"w": w})

@@ -10,11 +10,12 @@ import torch
 from torch import Tensor
 
 from ..catalog.bits import PackedBits
+from ..dispatch.replay import step
 from ..formula.graph import PAIR, ROW, Space, constant, offset, operand, rewrite
 from ..formula.program import Output, Program, parse, serialize
 from ..formula.tracer import structural
 from ..streaming import programs
-from ..streaming.expression import Expression
+from ..streaming.expression import Expression, cast
 from ..streaming.inputs import as_tensor
 from .names import check_choice
 
@@ -38,7 +39,7 @@ def as_collection(x: Any, sample_ndim: int, name: str) -> Any:
     x = x if type(x) is PackedBits else as_tensor(x, name)
     if x.ndim < sample_ndim:
         raise ValueError(f"{name} must have at least {sample_ndim} axes for a sample, got {list(x.shape)}")
-    return x[..., None] if type(x) is PackedBits else x.unsqueeze(-1 - sample_ndim)
+    return x[..., None] if type(x) is PackedBits else step(Tensor.unsqueeze, x, -1 - sample_ndim)
 
 
 def as_collections(x1: Any, x2: Any, sample_ndim: int) -> tuple[Any, Any]:
@@ -95,10 +96,10 @@ _RESULTS: dict[str, Callable[[Expression], Tensor]] = {
     "all_pairs": Expression.stored,
     "paired": _paired,
     "condensed": _condensed,
-    "single": lambda expression: _paired(expression).squeeze(-1),
+    "single": lambda expression: step(Tensor.squeeze, _paired(expression), -1),
 }
 
 
 def dense(expression: Expression, mode: str) -> Tensor:
     """For `single`, the expression is of `as_collections`."""
-    return _RESULTS[mode](expression).to(expression.dtype)
+    return cast(_RESULTS[mode](expression), expression.dtype)

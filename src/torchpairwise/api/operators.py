@@ -6,8 +6,8 @@ may be a number a keyword `<name>_tensor` that replaces it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,9 +16,11 @@ from ..catalog import FUNCTIONS
 from ..catalog.bits import PackedBits
 from ..catalog.entry import Entry, Metric, Parameter
 from ..dispatch import LIBRARY
+from ..dispatch.replay import replayed
 from ..sparse.formats import is_sparse
-from .arguments import TENSOR_KINDS, as_samples, plain_value
-from .binding import BINDERS, bind, expression
+from ..streaming.inputs import is_dense
+from .arguments import TENSOR_KINDS, as_samples, plain_value, unknown_option
+from .binding import BINDERS, expression
 
 _SCHEMA_TYPES = dict.fromkeys(TENSOR_KINDS, "Tensor") | {
     "integer": "int",
@@ -53,7 +55,7 @@ def _body(entry: Entry, declared: Sequence[Parameter]) -> Callable[..., Tensor]:
     places = [entry.parameters.index(parameter) for parameter in declared]
     twins = {f"{parameter.name}_tensor": place for place, parameter in enumerate(entry.parameters)}
 
-    def body(x1: Tensor, x2: Tensor | None = None, *given: Any, **tensors: Tensor | None) -> Tensor:
+    def compute(x1: Tensor, x2: Tensor | None = None, *given: Any, **tensors: Tensor | None) -> Tensor:
         values = defaults.copy()
         # The dispatcher leaves out trailing arguments that have their default value.
         for place, value in zip(places, given, strict=False):
@@ -63,10 +65,20 @@ def _body(entry: Entry, declared: Sequence[Parameter]) -> Callable[..., Tensor]:
                 values[twins[name]] = tensor
         return binder(entry, x1, x2, values).stored()
 
+    def body(*given: Any, **tensors: Any) -> Tensor:
+        values = (*given, *tensors, *tensors.values()) if tensors else given
+        return replayed(compute, values, lambda: compute(*given, **tensors))
+
     return body
 
 
-def _register(name: str, entry: Entry) -> None:
+class _Overloads(NamedTuple):
+    default: Callable[..., Tensor]
+    extended: Callable[..., Tensor]
+    parameters: dict[str, Parameter]
+
+
+def _register(name: str, entry: Entry) -> _Overloads:
     twins = [f"Tensor? {parameter.name}_tensor=None" for parameter in entry.parameters if has_twin(parameter)]
     usual = [parameter for parameter in entry.parameters if not parameter.extended]
     overloads: list[tuple[str, list[Parameter], list[str]]] = [(name, usual, [])]
@@ -75,35 +87,31 @@ def _register(name: str, entry: Entry) -> None:
     for overload, declared, keywords in overloads:
         signature = ", ".join(["Tensor x1", "Tensor? x2=None", *map(declaration, declared), *keywords])
         define(overload, signature, _body(entry, declared))
+    packet = getattr(torch.ops.torchpairwise, name)
+    extended = packet.extended if len(overloads) > 1 else packet.default
+    return _Overloads(packet.default, extended, {parameter.name: parameter for parameter in entry.parameters})
 
 
-for _name, _entry in FUNCTIONS.items():
-    if isinstance(_entry, Metric):
-        _register(_name, _entry)
+_OVERLOADS = {name: _register(name, entry) for name, entry in FUNCTIONS.items() if isinstance(entry, Metric)}
 
 
-def call(name: str, x1: Any, x2: Any, *given: Any) -> Tensor:
-    """Call the operator `name`, with a value for each of its entry's parameters."""
-    if is_sparse(x1) or is_sparse(x2):
-        names = [parameter.name for parameter in FUNCTIONS[name].parameters]
-        return expression(x1, x2, FUNCTIONS[name], dict(zip(names, given, strict=True))).stored()
-    entry, (x1, x2) = FUNCTIONS[name], as_samples(x1, x2)
-    if type(x1) is PackedBits or type(x2) is PackedBits:
-        return bind(entry, x1, x2, list(map(plain_value, entry.parameters, given))).stored()
-    usual, every, twins, extended = [], [], {}, False
-    for parameter, value in zip(entry.parameters, given, strict=True):
-        value = plain_value(parameter, value)
-        if isinstance(value, Tensor) and has_twin(parameter):
-            twins[f"{parameter.name}_tensor"], value = value, parameter.default
-        every.append(value)
-        if not parameter.extended:
-            usual.append(value)
-        elif value is not None:
-            extended = True
-    overloads = getattr(torch.ops.torchpairwise, name)
-    result: Tensor = (
-        overloads.extended(x1, x2, *every, **twins)
-        if extended or twins
-        else overloads.default(x1, x2, *usual)
-    )
-    return result
+def call(name: str, x1: Any, x2: Any, options: Mapping[str, Any]) -> Tensor:
+    """Call the operator `name`, unless its samples are of a kind that no operator takes."""
+    if not (is_dense(x1) and (x2 is None or is_dense(x2))):
+        if any(is_sparse(x) or type(x) is PackedBits for x in (x1, x2)):
+            return expression(x1, x2, FUNCTIONS[name], options).stored()
+        x1, x2 = as_samples(x1, x2)
+    overload, extended, parameters = _OVERLOADS[name]
+    keywords = {}
+    for key, value in options.items():
+        if value is not None:
+            if key not in parameters:
+                raise unknown_option(FUNCTIONS[name], key)
+            parameter = parameters[key]
+            value = plain_value(parameter, value)
+            if type(value) is not float and isinstance(value, Tensor) and has_twin(parameter):
+                key, overload = f"{key}_tensor", extended
+            elif parameter.extended:
+                overload = extended
+            keywords[key] = value
+    return overload(x1, x2, **keywords)

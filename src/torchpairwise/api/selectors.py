@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..catalog.entry import Entry
+from ..catalog.entry import Entry, Metric
 from ..catalog.families import Structured
+from ..dispatch.replay import replayed
 from ..formula.program import broadcast_batches
 from ..sparse.formats import is_sparse
 from ..streaming.inputs import as_integers
 from . import binding, modes, operators, structured_operators
-from .arguments import arguments
 from .names import resolve
 
 
@@ -31,6 +31,15 @@ def compare(
     - `"single"`: one sample `[..., D]` with another, `[...]`.
     """
     metric = resolve(metric)
+    if type(metric) is not Metric:
+        return _compare(x1, x2, metric, mode, options)
+    if mode == "all_pairs":
+        return operators.call(metric.name, x1, x2, options)
+    values = x1, x2, mode, *options, *options.values()
+    return replayed(metric, values, lambda: _compare(x1, x2, metric, mode, options))
+
+
+def _compare(x1: Any, x2: Any, metric: Any, mode: str, options: dict[str, Any]) -> Tensor:
     if isinstance(metric, binding.Comparison):
         binding.refuse_options(options)
         result: Tensor = metric(x1, x2, mode=mode)
@@ -38,8 +47,6 @@ def compare(
     if isinstance(metric, Structured) and not (is_sparse(x1) or is_sparse(x2)):
         return structured_operators.compare(metric, x1, x2, mode, options)
     if isinstance(metric, Entry):
-        if mode == "all_pairs":
-            return operators.call(metric.name, x1, x2, *arguments(metric, options))
         symmetric, name, sample_ndim = metric.symmetric, metric.key, metric.sample_ndims[0]
     else:
         symmetric, name, sample_ndim = True, "the function", 1

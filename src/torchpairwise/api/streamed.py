@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .. import backends
 from ..catalog.entry import Entry
+from ..dispatch.replay import replayed, step
 from ..neighbors.search import Neighbors, Pairs, Search
 from ..sparse.formats import is_sparse
 from ..streaming import ragged, spellings, terms
@@ -43,6 +44,33 @@ def lazy(
     `x1_lengths` and `x2_lengths`, integers `[...]`, say how many samples of each batch item are real. The
     rest are padding, which may hold anything and which every consumer leaves out.
     """
+    given = x1, x2, metric, chunk_size, backend, x1_lengths, x2_lengths
+
+    def build() -> LazyPairwise:
+        entries, present, points = _parts(*given, **options)
+        facts = entries.text, entries[2:], entries.shape, entries.device
+        return step(_matrix, facts, present, *(points or (None, None)), *entries.operands)
+
+    return replayed("lazy", (*given, *options, *options.values()), build)
+
+
+def _matrix(facts: Any, present: Any, x: Tensor | None, y: Any, *operands: Any) -> LazyPairwise:
+    text, rest, shape, device = facts
+    entries = Expression._make((text, operands, *rest))
+    return LazyPairwise(entries, present, None if x is None else (x, y), shape, device)
+
+
+def _parts(
+    x1: Any,
+    x2: Any,
+    metric: Any,
+    chunk_size: int | None = None,
+    backend: str | None = None,
+    x1_lengths: Any = None,
+    x2_lengths: Any = None,
+    **options: Any,
+) -> tuple[Expression, ragged.Sides | None, ragged.Sides | None]:
+    """A lazy matrix's entries, its samples that are not padding, and its points."""
     name, side = None if backend is None else backends.check_name(backend), check_chunk_size(chunk_size)
     if x2 is x1 and x1_lengths is x2_lengths:
         x2 = x2_lengths = None
@@ -76,7 +104,7 @@ def lazy(
     if present is not None:
         # The lengths may bring batch axes.
         entries = terms.first(entries, ragged.condition(present))
-    return LazyPairwise(entries, present, _points(bound, x1, x2))
+    return entries, present, _points(bound, x1, x2)
 
 
 def _converted(samples: Any, name: str) -> Any:
@@ -91,13 +119,14 @@ def _points(bound: Expression, x1: Any, x2: Any) -> tuple[Tensor, Tensor] | None
         return None
     if is_sparse(x1) or is_sparse(x2):
         return None
-    fits = max(x1.ndim, x2.ndim) <= len(bound.shape) and x1.shape[-1] == x2.shape[-1]
-    return (x1, x2) if fits and (x1.shape[-2], x2.shape[-2]) == bound.shape[-2:] else None
+    shape = bound.shape
+    fits = max(x1.ndim, x2.ndim) <= len(shape) and x1.shape[-1] == x2.shape[-1]
+    return (x1, x2) if fits and (x1.shape[-2], x2.shape[-2]) == shape[-2:] else None
 
 
 def _search(x1: Any, x2: Any, metric: Any, exclude_self: bool | None, mask: Any, options: Any) -> Search:
     exclude_self = binding.is_self(x1, x2) if exclude_self is None else bool(exclude_self)
-    matrix = lazy(x1, x2, metric, **options)
+    matrix = LazyPairwise(*_parts(x1, x2, metric, **options))
     return Search.among(matrix, binding.is_similarity(metric, x1), exclude_self, mask)
 
 
@@ -121,8 +150,14 @@ def knn(
     neighbour. `mask` keeps the pairs where it is True, and `max_distance` those at most that far apart, or at
     least that similar. A slot left empty has index -1 and an infinite distance. `options` are as for `lazy`.
     """
-    search = _search(x1, x2, metric, exclude_self, mask, options)
-    return (search if max_distance is None else search.within(max_distance, "max_distance")).nearest(k)
+
+    def find() -> Neighbors:
+        search = _search(x1, x2, metric, exclude_self, mask, options)
+        return (search if max_distance is None else search.within(max_distance, "max_distance")).nearest(k)
+
+    return replayed(
+        "knn", (x1, x2, k, metric, exclude_self, mask, max_distance, *options, *options.values()), find
+    )
 
 
 def radius_count(
@@ -139,7 +174,15 @@ def radius_count(
 
     For a similarity, it counts those at least that similar. The other arguments are as for `knn`.
     """
-    return _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius").candidates.counts()
+
+    def count() -> Tensor:
+        return (
+            _search(x1, x2, metric, exclude_self, mask, options).within(radius, "radius").candidates.counts()
+        )
+
+    return replayed(
+        "radius_count", (x1, x2, radius, metric, exclude_self, mask, *options, *options.values()), count
+    )
 
 
 def radius_graph(

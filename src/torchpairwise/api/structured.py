@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..catalog.entry import Parameter
 from ..catalog.families import Family, Structured
+from ..dispatch.replay import never_replay
 from ..formula.program import broadcast_batches
 from ..streaming.expression import Expression
 from ..streaming.inputs import as_tensor
@@ -201,6 +202,8 @@ def expression_of(entry: Structured, call: Bound) -> Expression:
 
 
 def bind_structured(entry: Structured, x1: Any, x2: Any, values: Sequence[Any]) -> Expression:
+    # Their checks and per-sample work may look at values.
+    never_replay()
     return expression_of(
         entry, bound(entry.layout, entry.parameters, *as_sides(entry.layout, x1, x2), values)
     )

@@ -71,17 +71,23 @@ def for_device(device: torch.device) -> tuple[str, str]:
     return "gpu", "Triton compiles kernels for this GPU"
 
 
+def prepare(
+    text: str, tensors: Sequence[torch.Tensor], numbers: Sequence[float], settings: Settings
+) -> launch.Run:
+    """A function that runs a program on plain tensors that are laid out as these are. It keeps none."""
+    dtype, k, name, chunk_size = settings
+    devices = [tensor.device for tensor in tensors if not tensor.is_cpu]
+    if name == TRITON or (devices and name != "reference" and for_device(devices[0])[0] == "gpu"):
+        from .gpu import launch as on_gpu
+
+        return lambda *given: on_gpu.run(text, given, numbers, dtype, k)
+    if name == "reference" or devices:
+        return lambda *given: reference.run(text, given, numbers, dtype, k, chunk_size)
+    arguments = text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None
+    return pruning.prepare(*arguments) or launch.prepare(*arguments)
+
+
 def run(
     text: str, tensors: Sequence[torch.Tensor], numbers: Sequence[float], settings: Settings
 ) -> list[torch.Tensor]:
-    """Run a program on plain tensors."""
-    dtype, k, name, chunk_size = settings
-    if name in ("reference", TRITON) or not all(tensor.is_cpu for tensor in tensors):
-        device = next((tensor.device for tensor in tensors if not tensor.is_cpu), None)
-        if name == TRITON or (name != "reference" and for_device(device)[0] == "gpu"):
-            from .gpu import launch as on_gpu
-
-            return on_gpu.run(text, tensors, numbers, dtype, k)
-        return reference.run(text, tensors, numbers, dtype, k, chunk_size)
-    arguments = text, tensors, numbers, dtype, k, target.runnable(name[7:]) if name[7:] else None
-    return pruning.search(*arguments) or launch.run(*arguments)
+    return prepare(text, tensors, numbers, settings)(*tensors)

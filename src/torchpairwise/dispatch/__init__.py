@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +15,9 @@ from ..backends import Settings
 from ..formula.gradients import backward_steps, result_saves_work, tangent_program, with_known_shift
 from ..formula.graph import UNIFORM
 from ..formula.program import measure, parse, results
+from .plain import is_differentiated as is_differentiated
+from .plain import is_plain as is_plain
+from .replay import replayed, step
 
 LIBRARY = torch.library.Library("torchpairwise", "FRAGMENT")
 LIBRARY.define(
@@ -26,37 +30,6 @@ _operator = torch.ops.torchpairwise._evaluate.default
 # With fewer features, computing an entry again is faster than reading it.
 SHORTEST_KEPT = 16
 
-_Key = torch._C.DispatchKey
-
-
-def _key_sets(*always: Any, optional: Sequence[Any]) -> set[int]:
-    sets = [torch._C.DispatchKeySet(_Key.Undefined)]
-    for key in always:
-        sets = [keys.add(key) for keys in sets]
-    for key in optional:
-        sets += [keys.add(key) for keys in sets]
-    return {keys.raw_repr() for keys in sets}
-
-
-_PLAIN_TENSOR = _key_sets(_Key.CPU, _Key.AutocastCPU, optional=[_Key.ADInplaceOrView, _Key.AutogradCPU])
-_PLAIN_THREAD = _key_sets(_Key.BackendSelect, optional=[_Key.ADInplaceOrView])
-
-
-def is_plain(tensors: Sequence[Tensor]) -> bool:
-    """Whether the dispatcher would hand these straight to the CPU kernel, so that the hop can be saved."""
-    for tensor in tensors:
-        if torch._C._dispatch_keys(tensor).raw_repr() not in _PLAIN_TENSOR:
-            return False
-    return torch._C._dispatch_tls_local_include_set().raw_repr() in _PLAIN_THREAD
-
-
-def is_differentiated(tensors: Sequence[Tensor]) -> bool:
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor.requires_grad:
-                return True
-    return forward_ad._current_level >= 0
-
 
 def evaluate(
     text: str, tensors: Sequence[Tensor], numbers: Sequence[float], settings: Settings
@@ -64,86 +37,115 @@ def evaluate(
     """Run a program, differentiably and under any of PyTorch's transforms."""
     if torch.compiler.is_dynamo_compiling() or not is_plain(tensors):
         return list(_operator(text, list(tensors), list(numbers), *settings))
+    run = backends.prepare(text, tensors, numbers, settings)
     if is_differentiated(tensors):
-        return list(_apply_plainly((text, numbers, settings), *tensors))
-    return backends.run(text, tensors, numbers, settings)
+        run = functools.partial(_apply_plainly, (text, numbers, settings, run))
+    return list(step(run, *tensors))
 
 
-def _wanted(ctx: Any) -> tuple[int, ...]:
-    return tuple(index for index, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
+class _Rule(NamedTuple):
+    """What a call's derivatives follow from."""
+
+    text: str  # the program to differentiate
+    settings: Settings
+    inputs: int
+    wanted: tuple[int, ...]  # the inputs that need a gradient
+    constants: int  # how many of the first results have no derivative
+    featured: tuple[int, ...] = ()  # if reading stored entries saves work, an input for each feature axis
 
 
-def _kept_result(ctx: Any, tensors: Sequence[Tensor], result: Tensor) -> list[Tensor]:
-    """Stored entries, if a first-order backward is faster for reading them.
+@functools.lru_cache(maxsize=512)
+def _rule(text: str, settings: Settings, needs: tuple[bool, ...]) -> _Rule:
+    program, wanted = parse(text), tuple(index for index, needed in enumerate(needs[1:]) if needed)
+    facts = settings, len(program.operands), wanted
+    if program.reduction == "exponential":
+        return _Rule(with_known_shift(text), *facts, 1)
+    if not program.is_differentiable:
+        return _Rule(text, *facts, 1 if program.reduction == "count" else 2)
+    featured = {feature: index for index, (_, feature) in enumerate(program.operands) if feature is not None}
+    return _Rule(text, *facts, 0, (*featured.values(),) if wanted and result_saves_work(text, wanted) else ())
 
-    The user may still change them in place: an empty witness shares their version counter, and backward then
-    computes them again.
+
+def _added(total: Tensor | None, part: Tensor, shape: torch.Size, rows_at: int | None) -> Tensor:
+    part = (part if rows_at is None else part.sum(rows_at)).sum_to_size(shape)
+    return part if total is None else total + part
+
+
+def _gradients(
+    rule: _Rule, numbers: Sequence[float], given: Sequence[Tensor], result_known: bool
+) -> tuple[Tensor | None, ...]:
+    """What backward returns, given the operands, the results' gradients and perhaps the stored entries."""
+    text, settings, count, wanted, *_ = rule
+    spaces, tensors, gradients = parse(text).operands, list(given), dict[int, Tensor]()
+    for program, inputs, targets in backward_steps(text, wanted, result_known):
+        outputs = evaluate(program, [tensors[place] for place in inputs], numbers, settings)
+        tensors += outputs
+        for index, part in zip(targets, outputs, strict=True):
+            if index is not None:
+                (axes, feature), shape = spaces[index], tensors[index].shape
+                if axes == UNIFORM or index in gradients or part.shape != shape:
+                    rows_at = None if axes != UNIFORM else -1 if feature is None else -2
+                    part = step(_added, gradients.get(index), part, shape, rows_at)
+                gradients[index] = part
+    # An operand that the result is flat in still gets a gradient, of zeros.
+    gradients |= {index: step(torch.zeros_like, tensors[index]) for index in wanted if index not in gradients}
+    return None, *map(gradients.get, range(count))
+
+
+def _witness(entries: Tensor) -> tuple[Tensor, int]:
+    """An empty tensor that shares their version counter, and their version now.
+
+    The user may still change the entries in place, and backward must then compute them again.
     """
-    if (
-        not is_plain(tensors)
-        or max(
-            x.shape[-1] if space.feature is not None else 0
-            for x, space in zip(tensors, parse(ctx.call[0]).operands, strict=True)
-        )
-        < SHORTEST_KEPT
-    ):
-        return []
-    if not result_saves_work(ctx.call[0], _wanted(ctx)):
-        return []
-    ctx.witness, ctx.version = result.detach(), result._version
-    ctx.witness.data = result.new_empty(0)
-    return [result.data]
+    witness = entries.detach()
+    witness.data = entries.new_empty(0)
+    return witness, entries._version
 
 
 class _Evaluate(torch.autograd.Function):
+    """Its first argument holds the program, its numbers and settings, and for plain tensors its launch."""
+
     @staticmethod
     def forward(call: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
-        text, numbers, settings = call
-        if is_plain(tensors):
-            return tuple(backends.run(text, tensors, numbers, settings))
+        text, numbers, settings, run = call
+        if run is not None:
+            return tuple(run(*tensors))
         with torch._C._AutoDispatchBelowAutograd():
             return tuple(_operator(text, list(tensors), list(numbers), *settings))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        (text, *rest), *tensors = inputs
-        program = parse(text)
-        ctx.constants = 0 if program.is_differentiable else len(output)
-        if program.reduction == "exponential":
-            text, tensors, ctx.constants = with_known_shift(text), [*tensors, output[0]], 1
-        ctx.call = text, *rest
-        ctx.save_for_backward(*tensors, *_kept_result(ctx, tensors, output[0]))
-        ctx.save_for_forward(*tensors)
-        ctx.mark_non_differentiable(*output[: ctx.constants])
+        (text, numbers, settings, run), *tensors = inputs
+        rule, witness = _rule(text, settings, ctx.needs_input_grad), None
+        if rule.constants:
+            ctx.mark_non_differentiable(*output[: rule.constants])
+        if rule.text != text:
+            tensors.append(output[0])
+        if run is None or forward_ad._current_level >= 0:
+            ctx.save_for_forward(*tensors)
+        for index in rule.featured:
+            if run is not None and witness is None and tensors[index].shape[-1] >= SHORTEST_KEPT:
+                witness = _witness(output[0])
+                tensors.append(output[0].data)
+        ctx.call = rule, numbers, witness
+        ctx.save_for_backward(*tensors)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
-        text, numbers, settings = ctx.call
-        saved, spaces, wanted = ctx.saved_tensors, parse(text).operands, _wanted(ctx)
-        operands, result = saved[: len(spaces)], saved[len(spaces) :]
-        if result and (
-            torch.is_grad_enabled() or ctx.witness._version != ctx.version or forward_ad._current_level >= 0
-        ):
-            result = ()
-        tensors = [*operands, *incoming[ctx.constants :], *result]
-        gradients: dict[int, Tensor] = {}
-        for step in backward_steps(text, wanted, bool(result)):
-            outputs = evaluate(step.program, [tensors[place] for place in step.inputs], numbers, settings)
-            tensors += outputs
-            for index, part in zip(step.targets, outputs, strict=True):
-                if index is not None:
-                    if spaces[index].axes == UNIFORM:
-                        part = part.sum(-1 if spaces[index].feature is None else -2)
-                    part = part.sum_to_size(operands[index].shape)
-                    gradients[index] = gradients[index] + part if index in gradients else part
-        # An operand that the result is flat in still gets a gradient, of zeros.
-        gradients |= {index: torch.zeros_like(operands[index]) for index in wanted if index not in gradients}
-        return None, *(gradients.get(index) for index in range(len(ctx.needs_input_grad) - 1))
+        rule, numbers, witness = ctx.call
+        tensors = ctx.saved_tensors
+        if witness is None:
+            tensors += incoming[rule.constants :]
+        elif torch.is_grad_enabled() or witness[0]._version != witness[1] or forward_ad._current_level >= 0:
+            tensors, witness = (*tensors[:-1], *incoming), None
+        else:
+            tensors = *tensors[:-1], *incoming, tensors[-1]
+        return replayed(rule, (*numbers, *tensors), lambda: _gradients(rule, numbers, tensors, bool(witness)))
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
-        text, numbers, settings = ctx.call
-        constants = (None,) * ctx.constants
+    def jvp(ctx: Any, __: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        rule, numbers, _ = ctx.call
+        text, settings, constants = rule.text, rule.settings, (None,) * rule.constants
         if not parse(text).is_differentiable:
             return constants
         given = {index: tangent for index, tangent in enumerate(tangents) if tangent is not None}
@@ -155,8 +157,8 @@ class _Evaluate(torch.autograd.Function):
             return *constants, *evaluate(program, [*primals, *moving.values()], numbers, settings)
 
     @staticmethod
-    def vmap(_: Any, dims: tuple[Any, ...], call: Any, *tensors: Tensor) -> tuple[tuple[Tensor, ...], int]:
-        text, numbers, settings = call
+    def vmap(__: Any, dims: tuple[Any, ...], call: Any, *tensors: Tensor) -> tuple[tuple[Tensor, ...], int]:
+        text, numbers, settings, _ = call
         program = parse(text)
         batch_ranks = [
             tensor.ndim - (dim is not None) - program.rank(space)
@@ -176,7 +178,7 @@ _apply_plainly = super(torch.autograd.Function, _Evaluate).apply
 
 
 def _apply(text: str, tensors: list[Tensor], numbers: list[float], *settings: Any) -> list[Tensor]:
-    return list(_Evaluate.apply((text, tuple(numbers), Settings(*settings)), *tensors))
+    return list(_Evaluate.apply((text, tuple(numbers), Settings(*settings), None), *tensors))
 
 
 def _compute(text: str, tensors: list[Tensor], numbers: list[float], *settings: Any) -> list[Tensor]:
@@ -188,7 +190,7 @@ def _batched(text: str, tensors: list[Tensor], numbers: list[float], *settings: 
     level = torch._C._vmapmode_increment_nesting() - 1
     torch._C._vmapmode_decrement_nesting()
     plain = [torch._remove_batch_dim(tensor, level, 1, 0) for tensor in tensors]
-    call = text, tuple(numbers), Settings(*settings)
+    call = text, tuple(numbers), Settings(*settings), None
     outputs, _ = _Evaluate.vmap(None, (0,) * (1 + len(plain)), call, *plain)
     return [torch._add_batch_dim(output, 0, level) for output in outputs]
 

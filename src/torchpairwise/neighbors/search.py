@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from ..dispatch.replay import step
 from ..streaming import terms
 from ..streaming.capacity import check_fits
 from ..streaming.expression import Expression
@@ -62,11 +63,11 @@ class Search(NamedTuple):
         return self.where(terms.apply("ge", terms.leaf("offset"), terms.number(0)))
 
     def distances(self, entries: Tensor) -> Tensor:
-        return as_dtype(0 - entries if self.is_similarity else entries, self.dtype)
+        return as_dtype(step(torch.rsub, entries, 0) if self.is_similarity else entries, self.dtype)
 
     def nearest(self, k: int) -> Neighbors:
         entries, indices = self.candidates.best(k, False)
-        return Neighbors(self.distances(entries), indices)
+        return step(Neighbors, self.distances(entries), indices)
 
     def graph(self) -> Tensor:
         """The candidates as a CSR matrix. The items of a batch lie along its diagonal."""

@@ -39,14 +39,17 @@ class Entrywise(LinearMap):
     """
 
     def __init__(
-        self, expression: Expression, present: Sides | None = None, points: Sides | None = None
+        self,
+        expression: Expression,
+        present: Sides | None = None,
+        points: Sides | None = None,
+        shape: tuple[int, ...] | None = None,
+        device: torch.device | None = None,
     ) -> None:
-        self.expression, self.present, self.points = expression, present, points
-        self.shape, self.dtype, self.device = (
-            torch.Size(expression.shape),
-            expression.dtype,
-            expression.device,
-        )
+        """`shape` and `device` are the expression's, if the caller has them at hand."""
+        self.expression, self.present, self.points, self.dtype = expression, present, points, expression.dtype
+        self.shape = torch.Size(expression.shape if shape is None else shape)
+        self.device = expression.device if device is None else device
 
     def _with(self, expression: Expression) -> Any:
         return type(self)(expression, self.present, self.points)

@@ -12,11 +12,16 @@ from torch import Tensor
 from .. import backends
 from ..backends import Settings
 from ..dispatch import evaluate, is_differentiated
+from ..dispatch.replay import step
 from ..formula.graph import COLUMN, PAIR, ROW
 from ..formula.program import broadcast_batches
 from . import programs, tiles
 from .blocks import BlockFunction
 from .tiles import TileFunction
+
+
+def cast(values: Tensor, dtype: torch.dtype) -> Tensor:
+    return values if values.dtype == dtype else step(Tensor.to, values, dtype)
 
 
 class Expression(NamedTuple):
@@ -93,7 +98,7 @@ class Expression(NamedTuple):
         if (blocks := self.blocks) is not None:
             return blocks.dense().to(self.dtype)
         (entries,) = self.run(self.text)
-        return entries if entries.dtype == self.dtype else entries.to(self.dtype)
+        return cast(entries, self.dtype)
 
     def at(self, rows: Tensor, columns: Tensor, values: Tensor | None = None) -> Tensor:
         """The entries at pairs `[..., P]`, or 0 where an index is negative. If their `values` are known

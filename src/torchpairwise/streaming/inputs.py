@@ -6,20 +6,23 @@ import math
 import numbers
 import operator
 import warnings
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
 
 
+def is_dense(value: Any) -> TypeGuard[Tensor]:
+    """Whether it is a dense tensor of real numbers."""
+    return isinstance(value, Tensor) and value.layout == torch.strided and not value.dtype.is_complex
+
+
 def as_tensor(value: Any, name: str) -> Tensor:
     """A tensor as it is, or a NumPy array as a tensor, sharing its memory where PyTorch can."""
-    if isinstance(value, Tensor):
-        if value.layout != torch.strided or value.is_complex():
-            raise TypeError(
-                f"{name} must be a dense tensor of real numbers, got {value.layout}, {value.dtype}"
-            )
+    if is_dense(value):
         return value
+    if isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a dense tensor of real numbers, got {value.layout}, {value.dtype}")
     if not hasattr(value, "__array_interface__") or not hasattr(value, "strides"):
         raise TypeError(
             f"{name} must be a tensor or a NumPy array, got {type(value).__name__}; use torch.tensor"

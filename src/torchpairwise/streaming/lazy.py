@@ -2,21 +2,37 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
+from ..dispatch.replay import replayed, step
 from ..formula.graph import COLUMN, PAIR, ROW
 from . import masks, programs, ranks, statistics, terms
 from .entrywise import Entrywise, combine, exact
-from .expression import Expression
+from .expression import Expression, cast
 from .inputs import as_factor, as_indices, as_integer, as_integers, as_tensor, as_vector, check_chunk_size
 from .linear import Dims, LinearMap, floating
 from .selection import Selection, as_dtype
 
 REDUCTIONS = "sum mean prod logsumexp count_nonzero min max amin amax argmin argmax all any var std".split()
+
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _replayed(method: Method) -> Method:
+    @functools.wraps(method)
+    def replaying(self: LazyPairwise, *given: Any, **named: Any) -> Any:
+        entries = self.expression
+        name = method, entries.text, entries[3:], self.shape, *named
+        values = self.present, *entries.operands, *entries.numbers, *given, *named.values()
+        return replayed(name, values, lambda: method(self, *given, **named))
+
+    return replaying  # type: ignore[return-value]
 
 
 def _as_sum(dtype: torch.dtype) -> torch.dtype:
@@ -37,7 +53,7 @@ def _reduction(
         return self._finish(compute(self._along(dim, exclude_self, mask)), dim, keepdim, dtype(self.dtype))
 
     method.__doc__ = doc
-    return method
+    return _replayed(method)
 
 
 def _extreme(largest: bool, part: str) -> Callable[..., Any]:
@@ -146,6 +162,7 @@ class LazyPairwise(Entrywise):
     def _finish(self, result: Tensor, dim: Dims, keepdim: bool, dtype: torch.dtype | None = None) -> Tensor:
         return self._kept(as_dtype(result, dtype or floating(self.dtype)), self._dims(dim), keepdim)
 
+    @_replayed
     def to_dense(self) -> Tensor:
         """Every entry, with 0 for padding. A result larger than memory raises MemoryError."""
         computed = self.expression.arithmetic
@@ -176,6 +193,7 @@ class LazyPairwise(Entrywise):
         rest = None if texts[0] is None else self._with(self.expression.with_text(texts[0]))
         return rest, self._with(self.expression.with_text(texts[1])).diagonal()
 
+    @_replayed
     def matmul(self, values: Any) -> Any:
         """The product with a vector `[M]` or matrices `[..., M, Q]`. With a lazy matrix it stays lazy."""
         if isinstance(values, LinearMap):
@@ -185,20 +203,21 @@ class LazyPairwise(Entrywise):
         if programs.split_diagonal(self.expression.text)[0] is None and self.shape[-2] == self.shape[-1]:
             diagonal = self._with(self.expression.with_dtype(dtype)).diagonal()
             return (diagonal[..., None] if values.ndim > 1 else diagonal) * self._without_padding(values)
-        return statistics.product(self.select(), values).to(dtype)
+        return cast(statistics.product(self.select(), values), dtype)
 
     def _without_padding(self, values: Tensor) -> Tensor:
         if self.present is None:
             return values
         return torch.where(self.present[1][..., None] if values.ndim > 1 else self.present[1], values, 0)
 
+    @_replayed
     def softmax_matmul(self, values: Any, *, exclude_self: bool = False, mask: Any = None) -> Tensor:
         """`softmax(A, -1) @ values`, in one pass. A row with nothing to attend to gives 0."""
         values = as_factor(values, self.shape[-1], self.device, "values")
-        columns = self._without_padding(values if values.ndim > 1 else values[:, None])
+        columns = self._without_padding(values if values.ndim > 1 else step(Tensor.unsqueeze, values, -1))
         product = statistics.softmax_product(self.select(exclude_self, mask), columns)
         dtype = floating(torch.promote_types(self.dtype, values.dtype))
-        return (product if values.ndim > 1 else product[..., 0]).to(dtype)
+        return cast(product if values.ndim > 1 else step(Tensor.squeeze, product, -1), dtype)
 
     def softmax(self, dim: int = -1, *, exclude_self: bool = False, mask: Any = None) -> LinearMap:
         """The softmax of each row, as a linear-only map."""
@@ -208,6 +227,7 @@ class LazyPairwise(Entrywise):
         kept = None if eligible is None else LazyPairwise(terms.spanning(eligible, entries))
         return Softmax(self._with(entries), kept)
 
+    @_replayed
     def topk(
         self,
         k: int,
@@ -224,10 +244,7 @@ class LazyPairwise(Entrywise):
         and an infinite value.
         """
         values, indices = self._along(as_integer(dim, "dim"), exclude_self, mask).best(k, largest)
-        values = as_dtype(values, self.dtype)
-        return torch.return_types.topk(
-            (values.mT, indices.mT) if self._dims(dim) == [-2] else (values, indices)
-        )
+        return step(_top, as_dtype(values, self.dtype), indices, self._dims(dim) == [-2])
 
     sum = _reduction(statistics.total, _as_sum, "The sum, which is 0 for no entries.")
     mean = _reduction(statistics.mean, floating, "The mean, which is NaN for no entries.")
@@ -365,6 +382,10 @@ class LazyPairwise(Entrywise):
         if self.points is None:
             raise TypeError("this needs a matrix made by lazy(x, y, ...) from one pair of sets of vectors")
         return self.points
+
+
+def _top(values: Tensor, indices: Tensor, transposed: bool) -> Any:
+    return torch.return_types.topk((values.mT, indices.mT) if transposed else (values, indices))
 
 
 def _refuse_mask(mask: Any, consumer: str) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..dispatch.replay import step
 from ..formula.program import broadcast_batches
 from ..formula.tracer import structural
 from .capacity import check_fits
@@ -229,7 +230,7 @@ class LinearMap:
     @staticmethod
     def _kept(result: Tensor, dims: list[int], keepdim: bool) -> Tensor:
         for dim in reversed(dims) if keepdim else ():
-            result = result.unsqueeze(dim)
+            result = step(Tensor.unsqueeze, result, dim)
         return result
 
     def sum(self, dim: Dims = None, *, keepdim: bool = False) -> Tensor:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from ..dispatch.replay import step
 from ..formula.graph import ROW, UNIFORM
 from ..formula.program import Reduction
 from . import merging, programs, terms
-from .expression import Expression
+from .expression import Expression, cast
 from .inputs import as_integer
 
 
@@ -71,13 +72,15 @@ class Selection(NamedTuple):
     def sums(self, *summands: Expression | float) -> list[Tensor]:
         """The sum of each term. The first spans the matrix."""
         sums = self.run("sum", *[self.masked(term, 0) for term in summands])
-        return [total.sum(-1) for total in sums] if self.whole else sums
+        return [step(Tensor.sum, total, -1) for total in sums] if self.whole else sums
 
     def counts(self) -> Tensor:
         """How many entries are eligible."""
         eligible = terms.constant(True) if self.eligible is None else self.eligible
-        (counts,) = self.run("count", terms.spanning(eligible, self.entries))
-        return counts.sum(-1) if self.whole else counts
+        # A condition on the entries has their operands already. Any other needs only their shape.
+        has_them = all(any(x is y for y in eligible.operands) for x in self.entries.operands)
+        (counts,) = self.run("count", (terms.first if has_them else terms.spanning)(eligible, self.entries))
+        return step(Tensor.sum, counts, -1) if self.whole else counts
 
     def exponentials(self, *factors: Expression) -> list[Tensor]:
         """A shift, the sum of `exp(entry - shift)`, and the sum of that times each factor."""
@@ -92,23 +95,32 @@ class Selection(NamedTuple):
         eligible = 1 if self.eligible is None else self.eligible
         with torch.no_grad():
             found = self.run("largest" if largest else "smallest", self.entries, eligible, k=max(k, 1))
-        values, indices = found[0][..., :k], found[1][..., :k]
+        values, indices = found if k else [part[..., :0] for part in found]
         return self.found_in_rows(indices, values), indices
 
     def found_in_rows(self, columns: Tensor, values: Tensor) -> Tensor:
         """The `values [..., N, k]` that a search found at `columns`, with those entries' derivatives."""
         if not self.entries.is_differentiated():
             return values
-        rows, k = columns.shape[-2:]
-        owners = torch.arange(rows, device=columns.device)[:, None].expand(rows, k).flatten()
-        found = self.entries.at(owners, columns.flatten(-2), values.flatten(-2))
-        return torch.where(columns < 0, values, found.reshape(values.shape))
+        found = step(Tensor.reshape_as, self.entries.at(*step(_listed, columns, values)), values)
+        return found if self.eligible is None else step(_unless_empty, found, columns, values)
+
+
+def _listed(columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The row, column and value of each of a search's slots."""
+    rows, k = columns.shape[-2:]
+    owners = torch.arange(rows, device=columns.device).as_strided((rows, k), (1, 0))
+    return owners.flatten(), columns.flatten(-2), values.flatten(-2)
+
+
+def _unless_empty(found: Tensor, columns: Tensor, values: Tensor) -> Tensor:
+    return torch.where(columns < 0, values, found)
 
 
 def as_dtype(values: Tensor, dtype: torch.dtype) -> Tensor:
     """Results in the dtype that users get. An infinity becomes the most extreme integer or bool."""
     if dtype.is_floating_point or not values.is_floating_point():
-        return values.to(dtype)
+        return cast(values, dtype)
     if dtype == torch.bool:
         return values > 0
     limits, whole = torch.iinfo(dtype), values.nan_to_num(0, 0, 0).round().to(dtype)

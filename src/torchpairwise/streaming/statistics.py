@@ -7,6 +7,7 @@ import math
 import torch
 from torch import Tensor
 
+from ..dispatch.replay import step
 from ..formula.graph import COLUMN, ROW, UNIFORM
 from . import terms
 from .expression import Expression
@@ -46,17 +47,23 @@ def count_nonzero(selection: Selection, name: str = "ne") -> Tensor:
 
 
 def logsumexp(selection: Selection) -> Tensor:
-    return log_of(*selection.exponentials())
+    return step(log_of if selection.entries.is_differentiated() else _log_in_place, *selection.exponentials())
+
+
+def _log_in_place(shift: Tensor, mass: Tensor) -> Tensor:
+    return mass.log_().add_(shift)
 
 
 def log_of(shift: Tensor, mass: Tensor) -> Tensor:
     """The logarithm of a sum of exponentials, given as `Selection.exponentials` does."""
-    return torch.where(mass == 0, -math.inf, torch.where(mass == 0, 1, mass).log() + shift)
+    # A row without mass has no gradient.
+    empty = mass.logical_not()
+    return mass.masked_fill(empty, 1).log() + shift.masked_fill(empty, -math.inf)
 
 
 def softmax_product(selection: Selection, values: Tensor) -> Tensor:
     _, mass, sums = selection.exponentials(terms.tensor(values, COLUMN, values.ndim > 1))
-    return divided(sums, mass[..., None] if values.ndim > 1 else mass)
+    return step(divided, sums, step(Tensor.unsqueeze, mass, -1) if values.ndim > 1 else mass)
 
 
 def softmax(selection: Selection) -> Selection:
@@ -93,7 +100,7 @@ def _weighted_sums(selection: Selection, weights: Expression | float) -> list[Te
 
 def mean(selection: Selection, weights: Expression | float = 1) -> Tensor:
     sums, mass = _weighted_sums(selection, weights)
-    return _ratio(sums, mass)
+    return step(_ratio, sums, mass)
 
 
 def variance(selection: Selection, correction: float, weights: Expression | float = 1) -> Tensor:

@@ -11,6 +11,7 @@ import random
 import signal
 import subprocess
 import sys
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -29,6 +30,7 @@ from engine_jobs import (
     run_python,
     threads,
 )
+from torchpairwise.backends.cpu import launch
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -50,13 +52,15 @@ def fenced(shape, dtype, at_end):
 def run_fenced(job, dtype, backend, at_end):
     allocated = []
 
-    def allocate(shape, dtype, **_):
-        allocated.append(fenced((shape,) if isinstance(shape, int) else shape, dtype, at_end))
+    def allocate(shape, dtype):
+        allocated.append(fenced(shape, dtype, at_end))
         return allocated[-1]
 
     tensors = [fenced(t.shape, t.dtype, at_end).copy_(t) for t in job.tensors]
-    with mock.patch("torch.empty", allocate):
+    launch.forget()
+    with mock.patch.multiple(launch, _allocator=lambda *kind: partial(allocate, *kind), SPARE_BYTES=0):
         results = job._replace(tensors=tensors).run(dtype, backend)
+    launch.forget()
     assert len(allocated) > len(results), "the results and the workspace should all have been fenced"
     return results
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import functools
+import math
 import mmap
 import struct
 import sys
@@ -13,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from ...formula.graph import COLUMN, PAIR, ROW
 from ...formula.program import Program, Sizes, measure, parse, results
@@ -27,21 +30,27 @@ SLICE_SECONDS = 0.1
 # In pairs times features for each thread: milliseconds for the usual formula, a slice for the slowest.
 FIRST_BUDGET = 2**28
 HUGE_PAGE = 2**21
+# Small calls borrow a workspace of this size, since allocating one takes longer than their arithmetic.
+SPARE_BYTES = 2**18
 
 Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
+Run = Callable[..., list[Tensor]]
+
+_CPU = torch.device("cpu")
+_UNCONVERTED = ctypes.CFUNCTYPE(ctypes.c_int64)
+_address = Tensor.data_ptr
+_spares: collections.deque[tuple[Tensor, Any]] = collections.deque(maxlen=16)
 
 
 class Launch(NamedTuple):
     """All of a call that follows from its shapes."""
 
     plan: Plan
+    run: Callable[..., int]  # the plan's, for arguments that are converted already
     sizes: bytes
     workspace_bytes: int
-    results: list[tuple[tuple[int, ...], torch.dtype]]
+    allocators: list[Callable[[], Tensor]]  # one for each result
     pack_data: Callable[..., bytes]
-    pack_numbers: Callable[..., bytes]
-    is_large: bool
-    narrows: bool  # whether the plan leaves its results in float64
 
 
 def size_table(program: Program, sizes: Sizes, layouts: Sequence[Layout], k: int, threads: int) -> list[int]:
@@ -58,50 +67,6 @@ def size_table(program: Program, sizes: Sizes, layouts: Sequence[Layout], k: int
     for dimension in zip(sizes.batch, *batch_strides, strict=True):
         table += dimension
     return table
-
-
-@functools.lru_cache(maxsize=256)
-def _prepare(
-    text: str,
-    layouts: tuple[Layout, ...],
-    numbers: int,
-    dtype: torch.dtype,
-    k: int,
-    threads: int,
-    processor: Any,
-    pruned: bool,
-) -> Launch | list[bool]:
-    """The launch, or which operands need a copy because their features are not adjacent."""
-    program = parse(text)
-    sizes = measure(program, [shape for shape, _, _ in layouts])
-    scattered = [
-        space.feature is not None and shape[-1] > 1 and strides[-1] != 1 and 0 not in shape
-        for space, (shape, strides, _) in zip(program.operands, layouts, strict=True)
-    ]
-    if any(scattered):
-        return scattered
-    storage = tuple(dtype for _, _, dtype in layouts)
-    if unknown := [dtype for dtype in storage if dtype not in ELEMENTS]:
-        raise TypeError(f"cannot compute with {unknown[0]}; convert to a real floating-point dtype")
-    plan = load(
-        text,
-        (pruned_variant if pruned else variant_for)(
-            program, sizes, processor or target.host(), dtype, storage
-        ),
-    )
-    table = size_table(program, sizes, layouts, k, threads)
-    packed = struct.pack(f"{len(table)}q", *table)
-    shapes = results(program, sizes, torch.float64 if sums_in_place(program) else dtype, k)
-    return Launch(
-        plan,
-        packed,
-        plan.workspace_bytes(packed),
-        shapes,
-        struct.Struct(f"{len(layouts) + len(shapes)}P").pack,
-        struct.Struct(f"{numbers}d").pack,
-        any(torch.Size(shape).numel() * dtype.itemsize >= 2 * HUGE_PAGE for shape, dtype in shapes),
-        sums_in_place(program),
-    )
 
 
 @functools.cache
@@ -127,7 +92,7 @@ def _madvise() -> Any:
     )
 
 
-def ask_for_huge_pages(tensor: torch.Tensor) -> None:
+def ask_for_huge_pages(tensor: Tensor) -> None:
     """Page faults would otherwise take longer than the arithmetic."""
     if hasattr(mmap, "MADV_HUGEPAGE"):
         start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
@@ -136,44 +101,118 @@ def ask_for_huge_pages(tensor: torch.Tensor) -> None:
         )
 
 
-_CPU = torch.device("cpu")
+def _large(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device=_CPU)
+    ask_for_huge_pages(tensor)
+    return tensor
 
 
-def run(
-    text: str,
-    tensors: Sequence[torch.Tensor],
-    numbers: Sequence[float],
-    dtype: torch.dtype,
-    k: int,
-    processor: target.Target | None = None,
-    pruned: bool = False,
-) -> list[torch.Tensor]:
-    layouts = tuple([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])
-    launch = _prepare(text, layouts, len(numbers), dtype, k, torch.get_num_threads(), processor, pruned)
-    if isinstance(launch, list):
-        copies = [
-            tensor.contiguous() if copy else tensor for tensor, copy in zip(tensors, launch, strict=True)
-        ]
-        return run(text, copies, numbers, dtype, k, processor, pruned)
-    outputs = [torch.empty(shape, dtype=dtype, device=_CPU) for shape, dtype in launch.results]
-    if launch.is_large:
-        for output in outputs:
-            ask_for_huge_pages(output)
-    workspace = torch.empty(launch.workspace_bytes, dtype=torch.uint8, device=_CPU)
-    if launch.workspace_bytes >= 2 * HUGE_PAGE:
-        ask_for_huge_pages(workspace)
-    data = launch.pack_data(*[tensor.data_ptr() for tensor in (*tensors, *outputs)])
-    arguments = (launch.sizes, data, launch.pack_numbers(*numbers), workspace.data_ptr(), parallel_for())
+def _allocator(shape: Sequence[int], dtype: torch.dtype) -> Callable[[], Tensor]:
+    if math.prod(shape) * dtype.itemsize >= 2 * HUGE_PAGE:
+        return functools.partial(_large, shape, dtype)
+    return functools.partial(torch.empty, *shape, dtype=dtype, device=_CPU)
 
-    budget, started = FIRST_BUDGET, time.perf_counter()
-    status = launch.plan.run(*arguments, budget, 0)
+
+def _workspace(size: int) -> tuple[Tensor, Any]:
+    """The bytes, and the arguments from `workspace` on that start a run in them."""
+    memory = _allocator([size], torch.uint8)()
+    pointers = map(ctypes.c_void_p.from_param, (memory.data_ptr(), parallel_for()))
+    return memory, (*pointers, *map(ctypes.c_int64.from_param, (FIRST_BUDGET, 0)))
+
+
+def _execute(launch: Launch, numbers: bytes, *tensors: Tensor) -> list[Tensor]:
+    plan, run, sizes, workspace_bytes, allocators, pack_data = launch
+    outputs = [allocate() for allocate in allocators]
+    data = pack_data(*map(_address, tensors), *map(_address, outputs))
+    if workspace_bytes > SPARE_BYTES:
+        workspace = _workspace(workspace_bytes)
+    else:
+        try:
+            workspace = _spares.pop()
+        except IndexError:
+            workspace = _workspace(SPARE_BYTES)
+    started = time.perf_counter()
+    if status := run(sizes, data, numbers, *workspace[1]):
+        _carry_on(plan, status, (sizes, data, numbers), workspace[0], started)
+    if workspace_bytes <= SPARE_BYTES:
+        _spares.append(workspace)
+    return outputs
+
+
+def _carry_on(plan: Plan, status: int, arguments: Sequence[bytes], workspace: Tensor, started: float) -> None:
+    """Finish a run whose first slice did not."""
+    budget = FIRST_BUDGET
     if status > 0:
         with progress.task() as report:
             while status > 0:
                 report(share_done(workspace[:CACHE_LINE].view(torch.int64).tolist()))
                 previous, started = started, time.perf_counter()
                 budget = max(int(budget * min(SLICE_SECONDS / max(started - previous, 1e-6), 16)), 1)
-                status = launch.plan.run(*arguments, budget, 1)
+                status = plan.run(*arguments, workspace.data_ptr(), parallel_for(), budget, 1)
     if status < 0:
-        raise ValueError(launch.plan.messages[-1 - status])
-    return [output.to(dtype) for output in outputs] if launch.narrows else outputs
+        raise ValueError(plan.messages[-1 - status])
+
+
+def _layouts(tensors: Sequence[Tensor]) -> tuple[Layout, ...]:
+    return tuple([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])
+
+
+@functools.lru_cache(maxsize=256)
+def _for_layouts(
+    layouts: tuple[Layout, ...],
+    text: str,
+    dtype: torch.dtype,
+    k: int,
+    threads: int,
+    processor: target.Target | None,
+    pruned: bool,
+) -> Run:
+    """A function of the packed numbers and the tensors."""
+    program = parse(text)
+    sizes = measure(program, [shape for shape, _, _ in layouts])
+    scattered = [
+        space.feature is not None and shape[-1] > 1 and strides[-1] != 1 and 0 not in shape
+        for space, (shape, strides, _) in zip(program.operands, layouts, strict=True)
+    ]
+
+    def on_copies(numbers: bytes, *tensors: Tensor) -> list[Tensor]:
+        copies = [x.contiguous() if copy else x for x, copy in zip(tensors, scattered, strict=True)]
+        return _for_layouts(_layouts(copies), text, dtype, k, threads, processor, pruned)(numbers, *copies)
+
+    if any(scattered):
+        return on_copies
+    storage = tuple([dtype for _, _, dtype in layouts])
+    if unknown := [dtype for dtype in storage if dtype not in ELEMENTS]:
+        raise TypeError(f"cannot compute with {unknown[0]}; convert to a real floating-point dtype")
+    variant = pruned_variant if pruned else variant_for
+    plan = load(text, variant(program, sizes, processor or target.host(), dtype, storage))
+    table = size_table(program, sizes, layouts, k, threads)
+    packed = struct.pack(f"{len(table)}q", *table)
+    totals = torch.float64 if sums_in_place(program) else dtype
+    allocators = [_allocator(*result) for result in results(program, sizes, totals, k)]
+    pack_data = struct.Struct(f"{len(layouts) + len(allocators)}P").pack
+    run = ctypes.cast(plan.run, _UNCONVERTED)
+    launch = Launch(plan, run, packed, plan.workspace_bytes(packed), allocators, pack_data)
+    if totals != dtype:
+        return lambda *arguments: [output.to(dtype) for output in _execute(launch, *arguments)]
+    return functools.partial(_execute, launch)
+
+
+def prepare(
+    text: str,
+    tensors: Sequence[Tensor],
+    numbers: Sequence[float],
+    dtype: torch.dtype,
+    k: int,
+    processor: target.Target | None = None,
+    pruned: bool = False,
+) -> Run:
+    """A function that runs the program on tensors with the shapes, strides and dtypes of these."""
+    launch = _for_layouts(_layouts(tensors), text, dtype, k, torch.get_num_threads(), processor, pruned)
+    return functools.partial(launch, struct.pack(f"{len(numbers)}d", *numbers))
+
+
+def forget() -> None:
+    """Drop what was kept for later calls, except the compiled plans."""
+    _for_layouts.cache_clear()
+    _spares.clear()

@@ -126,17 +126,19 @@ def _tree(values: Sequence[Tensor], order: Tensor) -> list[Tensor]:
     return trees
 
 
-def search(
+def prepare(
     text: str,
     tensors: Sequence[Tensor],
     numbers: Sequence[float],
     dtype: torch.dtype,
     k: int,
     processor: Target | None,
-) -> list[Tensor] | None:
-    """The same results as `launch.run` gives, or None where pruning does not apply or would not pay."""
+) -> launch.Run | None:
+    """As `launch.prepare`, with the same results, or None where pruning does not apply or would not pay."""
     program = parse(text)
     if program.reduction not in ("smallest", "count", "collect"):
+        return None
+    if not any(tensor.ndim > 1 and tensor.shape[-2] >= FEWEST_SAMPLES for tensor in tensors):
         return None
     batch, rows, columns, _, features = measure(program, [tensor.shape for tensor in tensors])
     items, found = math.prod(batch), k if program.reduction == "collect" else k * rows * math.prod(batch)
@@ -148,6 +150,20 @@ def search(
         pruned := _rewritten(text, features)
     ):
         return None
+    return functools.partial(search, program, pruned, batch, numbers, dtype, k, processor)
+
+
+def search(
+    program: Program,
+    pruned: Pruned,
+    batch: tuple[int, ...],
+    numbers: Sequence[float],
+    dtype: torch.dtype,
+    k: int,
+    processor: Target | None,
+    *tensors: Tensor,
+) -> list[Tensor]:
+    items = math.prod(batch)
 
     def flat(tensor: Tensor, rank: int) -> Tensor:
         shape = tensor.shape[tensor.ndim - rank :]
@@ -163,8 +179,9 @@ def search(
     orders.append(orders[0] if is_self else spatial_order(flat(y, 2).to(dtype)))
     sides = []
     for side, order in zip(pruned.sides, orders, strict=True):
-        inputs = [flat(tensors[index], program.rank(program.operands[index])) for index in side.inputs]
-        values = launch.run(side.program, inputs, numbers, dtype, 0, processor) if side.program else inputs
+        values = [flat(tensors[index], program.rank(program.operands[index])) for index in side.inputs]
+        if side.program:
+            values = launch.prepare(side.program, values, numbers, dtype, 0, processor)(*values)
         indices = [order & ~LOW_BITS, order & LOW_BITS] if pruned.reads_indices else []
         sides.append(
             [value.to(dtype) for value in (*(ordered(v.to(dtype), order) for v in values), *indices)]
@@ -172,5 +189,5 @@ def search(
     uniform = [flat(tensors[index], program.rank(program.operands[index])) for index in pruned.uniform]
     slots = [ordered(flat(tensors[-1], 1), orders[0])] if program.reduction == "collect" else []
     operands = [*orders, *_tree(sides[1], orders[1]), *uniform, *sides[0], *sides[1], *slots]
-    results = launch.run(pruned.search, operands, numbers, dtype, k, processor, pruned=True)
+    results = launch.prepare(pruned.search, operands, numbers, dtype, k, processor, pruned=True)(*operands)
     return results if slots else [result.view((*batch, *result.shape[1:])) for result in results]
