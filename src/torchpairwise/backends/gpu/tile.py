@@ -144,8 +144,8 @@ class Tile(Emitter):
             return self.dot(a, b)
         # Bits as float16, whose products and sums are exact.
         total = self.filled(PAIR, 0, "tl.float32")
-        for shift in range(8):
-            planes = [f"(({side}.to(tl.int32) >> {shift}) & 1).to(tl.float16)" for side in (a, b)]
+        with self.scope("for shift in range(8)"):
+            planes = [f"(({side}.to(tl.int32) >> shift) & 1).to(tl.float16)" for side in (a, b)]
             self.line(f"{total} = tl.dot({planes[0]}, {planes[1]}, {total})")
         return total
 
