@@ -8,6 +8,7 @@ from torch.testing import assert_close
 import torchpairwise as tp
 from matrices import decades, normal, relative_error, with_singular_values
 from torchpairwise.backends.cpu import least_squares as kernels
+from torchpairwise.backends.cpu import tasks
 from torchpairwise.linalg import batched_lstsq
 
 DTYPES = [torch.float32, torch.float64]
@@ -56,7 +57,7 @@ def test_weights_and_ridge_on_strided_inputs(items, rows, features, ridge, dtype
 
 @pytest.mark.parametrize("features", [3, 20])
 def test_work_split_into_calls_and_rows(monkeypatch, features):
-    monkeypatch.setattr(kernels, "ENTRIES_PER_CALL", 1)
+    monkeypatch.setattr(tasks, "WORK_PER_SLICE", 1)
     x, y = normal(19, 8300, features), normal(19, 8300, seed=1)
     assert_close(batched_lstsq(x, y).solution, torch.linalg.lstsq(x, y).solution, rtol=0, atol=1e-14)
 

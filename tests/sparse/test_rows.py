@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from torch.testing import assert_close
 
 import torchpairwise as tp
-from torchpairwise.backends.cpu import sweep
+from torchpairwise.backends.cpu.sparse import sweep
 from torchpairwise.sparse import portable
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse (CS. tensor support|invariant checks)")
@@ -28,11 +28,6 @@ VECTOR_METRICS = {info.name for info in tp.list_comparisons(family="vector")}
 def backend(request):
     with tp.backend(request.param):
         yield
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
 
 
 def scattered(*shape, share=0.25, dtype=torch.float64):

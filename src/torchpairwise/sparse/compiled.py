@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..backends.cpu import sweep
-from ..backends.cpu.csr import allocated, transposed
 from ..backends.cpu.frame import ELEMENTS
-from ..backends.cpu.merged import named
-from ..backends.cpu.tasks import workers_for
+from ..backends.cpu.sparse import sweep
+from ..backends.cpu.sparse.csr import transposed
+from ..backends.cpu.sparse.merged import named
+from ..backends.cpu.tasks import allocated, workers_for
 from ..formula.graph import COLUMN, PAIR, ROW, Node, constant, rewrite, walk
 from ..formula.program import parse
 from .metric import Pass

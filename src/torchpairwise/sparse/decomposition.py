@@ -15,7 +15,7 @@ import operator
 import sys
 from collections.abc import Callable, Sequence
 
-from ..backends.cpu.merged import LONGEST_SUM, SIDES, STORED, VALUE, SparseFormula, named
+from ..backends.cpu.sparse.merged import LONGEST_SUM, SIDES, STORED, VALUE, SparseFormula, named
 from ..formula.graph import (
     COLUMN,
     FOLDS,

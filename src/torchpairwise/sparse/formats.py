@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..backends.cpu import csr
+from ..backends.cpu.sparse import csr
 from ..dispatch import is_plain
 from ..streaming.inputs import as_tensor
 from .batch import SparseBatch

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..backends import Settings
-from ..backends.cpu.merged import SIDES, VALUE, SparseFormula, named
+from ..backends.cpu.sparse.merged import SIDES, VALUE, SparseFormula, named
 from ..dispatch import evaluate, is_differentiated
 from ..formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, Space, operand, rewrite
 from ..formula.program import Output, Program, serialize

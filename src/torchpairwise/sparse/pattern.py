@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import backends
-from ..backends.cpu import csr
+from ..backends.cpu.sparse import csr
 from .eager import kept
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from ..backends.cpu.merged import SIDES, STORED, VALUE, named
+from ..backends.cpu.sparse.merged import SIDES, STORED, VALUE, named
 from ..formula.graph import COLUMN, ROW, Node, offset, rewrite, where
 from ..formula.intervals import all_of
 from ..streaming.tiles import recomputed

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from .. import backends
 from ..backends import Settings
-from ..backends.cpu import csr
+from ..backends.cpu.sparse import csr
 from ..dispatch import is_differentiated, is_plain
 from ..formula.graph import COLUMN, PAIR, ROW, Space, fold, operand
 from ..formula.program import Output, Program, serialize

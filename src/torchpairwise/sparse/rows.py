@@ -12,7 +12,7 @@ from torch import Tensor
 
 from .. import backends
 from ..backends import Settings
-from ..backends.cpu import merged
+from ..backends.cpu.sparse import merged
 from ..dispatch import is_differentiated, is_plain
 from ..formula.graph import COLUMN, PAIR, ROW, Node
 from ..formula.program import broadcast_batches, measure, parse

@@ -70,7 +70,7 @@ def has_kernels(tensor: Tensor) -> bool:
 
 def processor(backend: str) -> target.Target:
     instructions = backend.partition(":")[2]
-    return target.runnable(instructions) if instructions else target.host()
+    return target.runnable(instructions) if instructions in target.PORTABLE else target.host()
 
 
 def is_differentiated(*tensors: Tensor) -> bool:

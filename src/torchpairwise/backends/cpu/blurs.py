@@ -9,24 +9,15 @@ from collections.abc import Callable, Sequence
 from torch import Tensor
 
 from .target import Target
-from .tasks import Tasks, workers_for, zeroed_scratch
+from .tasks import Tasks
 from .values import Pointer, Value, fma, larger, smaller
 
 
 def _emit(lanes: int, parts: int, job: Tasks, task: Value) -> None:
     """A task is a row of the result. The vertical pass leaves the margins of the scratch row at zero."""
-    function, height, width, size, margin = (
-        job.function,
-        job["height"],
-        job["width"],
-        job["size"],
-        job["margin"],
-    )
-    rows, columns, line = (
-        height + 2 * margin - size + 1,
-        width + 2 * margin - size + 1,
-        job.scratch().cast("double"),
-    )
+    function, line = job.function, job.scratch().cast("double")
+    height, width, size, margin = job["height"], job["width"], job["size"], job["margin"]
+    rows, columns = (side + 2 * margin - size + 1 for side in (height, width))
     top = task % rows - margin
     image = job.pointer("images", "double") + (task // rows * height + top) * width
 
@@ -63,7 +54,7 @@ def blurred(images: Tensor, taps: Sequence[float], margin: int, target: Target) 
     lanes = target.vector_bytes // 8
     vectors = (lanes, 4) if min(width, results.shape[-1]) >= 4 * lanes else (1, 1)
     tasks, work = math.prod(results.shape[:-1]), results.numel() * len(taps)
-    arguments = zeroed_scratch(workers_for(tasks, work), 8 * (width + 2 * margin)) | {
+    arguments = {
         "images": images,
         "results": results,
         "taps": images.new_tensor(taps),
@@ -72,5 +63,5 @@ def blurred(images: Tensor, taps: Sequence[float], margin: int, target: Target) 
         "size": len(taps),
         "margin": margin,
     }
-    _tasks(*vectors, target).run(tasks, work, arguments)
+    _tasks(*vectors, target).run(tasks, work, arguments, scratch=8 * (width + 2 * margin))
     return results

@@ -15,9 +15,8 @@ from typing import NamedTuple
 from torch import Tensor
 
 from .builder import Function
-from .launch import ask_for_huge_pages
 from .target import Target
-from .tasks import Tasks, workers_for, zeroed_scratch
+from .tasks import Tasks, allocated
 from .values import Pointer, Value, blocks, intrinsic, larger, select, smaller
 
 SLOT_BITS = 14
@@ -189,13 +188,11 @@ def distances(
     shape = Shape(bits, lanes, parts, pattern_width > bits)
     block = max(min(TOKENS_PER_TASK // (text_width + 1), rows), 1)
     vectors = shape.entries + block * text_width * shape.carries
-    results = x.new_empty(items, rows, columns)
-    ask_for_huge_pages(results)
+    results = allocated(items, rows, columns, dtype=x.dtype)
     tasks = items * math.ceil(rows / block) * math.ceil(columns / shape.panel)
     work = tasks * 16 * parts * block * (text_width + 4) * (1 + pattern_width // bits)
-    arguments = zeroed_scratch(
-        workers_for(tasks, work), 2 * 2**SLOT_BITS + 16 * shape.entries + vectors * shape.panel * bits // 8
-    ) | {
+    scratch = 2 * 2**SLOT_BITS + 16 * shape.entries + vectors * shape.panel * bits // 8
+    arguments = {
         "texts": x,
         "text_lengths": x_lengths.clamp(0, text_width),
         "patterns": y,
@@ -207,5 +204,5 @@ def distances(
         "pattern_width": pattern_width,
         "block": block,
     }
-    _tasks(shape, substitutes, target).run(tasks, work, arguments)
+    _tasks(shape, substitutes, target).run(tasks, work, arguments, scratch=scratch)
     return results

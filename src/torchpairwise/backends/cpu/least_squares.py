@@ -7,7 +7,6 @@ matrix product.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,16 +14,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from . import launch, plan, target
-from .builder import Module
 from .frame import ELEMENTS
+from .target import host
+from .tasks import Tasks
 from .values import Pointer, Type, Value, fma, intrinsic, larger, select, smaller
 
 # Features and targets together: the most for `solve`, and for `gram`.
 NARROW, WIDE = 14, 512
 LEAST_ITEMS = 8  # for `solve` to fill its lanes
-# Entries of x in one call, after which Python gets a turn, and in the least share of a thread.
-ENTRIES_PER_CALL, ENTRIES_PER_THREAD = 2**26, 2**15
 ROWS_PER_SPLIT = 8192
 PACKED_ENTRIES = 2**14  # on the stack
 PANEL_VECTORS = 3
@@ -42,7 +39,7 @@ class Shape(NamedTuple):
 
 
 def _lanes() -> int:
-    return target.host().vector_bytes // 8
+    return host().vector_bytes // 8
 
 
 def _dot(left: Iterable[Value], right: Iterable[Value], total: Value) -> Value:
@@ -51,24 +48,27 @@ def _dot(left: Iterable[Value], right: Iterable[Value], total: Value) -> Value:
     return total
 
 
-def _tensor(table: Pointer, place: int, dtype: torch.dtype) -> tuple[Pointer, Value, Value]:
-    """A tensor's data and its first two strides. The table starts with the numbers of items and of rows."""
-    entry = table + (2 + 3 * place)
-    return Pointer(entry.cast("ptr")[0], ELEMENTS[dtype]), entry[1], entry[2]
+def _tensor(job: Tasks, place: int, dtype: torch.dtype) -> tuple[Pointer, Value, Value]:
+    """A tensor's data and its first two strides."""
+    return (
+        job.pointer(f"data {place}", ELEMENTS[dtype]),
+        job[f"item stride {place}"],
+        job[f"row stride {place}"],
+    )
 
 
 class _Lanes:
     """The arguments, seen by a group of items. Lanes past the last item repeat it."""
 
-    def __init__(self, table: Pointer, group: Value) -> None:
-        function, count = table.function, _lanes()
-        self.function, self.table, self.count = function, table, count
-        self.items = [smaller(group * count + lane, table[0] - 1) for lane in range(count)]
+    def __init__(self, job: Tasks, group: Value) -> None:
+        function, count = job.function, _lanes()
+        self.function, self.job, self.count = function, job, count
+        self.items = [smaller(group * count + lane, job["items"] - 1) for lane in range(count)]
         self.zero = function.filled(function.constant(0, "double"), count)
 
     def tensor(self, place: int, dtype: torch.dtype) -> tuple[list[Pointer], Value]:
         """Where each lane's item starts, and the stride of its rows."""
-        data, item_stride, row_stride = _tensor(self.table, place, dtype)
+        data, item_stride, row_stride = _tensor(self.job, place, dtype)
         return [data + item * item_stride for item in self.items], row_stride
 
     def load(self, pointers: Sequence[Pointer], index: int) -> Value:
@@ -88,7 +88,7 @@ class _Lanes:
     def rows(self, shape: Shape) -> Iterator[tuple[list[Value], list[Value]]]:
         """Loop over the weighted rows of x and y."""
         tensors = [self.tensor(place, dtype) for place, dtype in enumerate(shape.storage)]
-        for row in self.function.range(0, self.table[1]):
+        for row in self.function.range(0, self.job["rows"]):
             x, y, _, *weights = ([start + row * stride for start in starts] for starts, stride in tensors)
             values = [self.load(x, index) for index in range(shape.features)]
             values += [self.load(y, index) for index in range(shape.targets)]
@@ -113,8 +113,8 @@ def _inverse_root(gram: Matrix, zero: Value) -> Matrix:
     return inverse
 
 
-def _emit_solve(table: Pointer, group: Value, shape: Shape) -> None:
-    lanes = _Lanes(table, group)
+def _emit_solve(shape: Shape, job: Tasks, group: Value) -> None:
+    lanes = _Lanes(job, group)
     function, zero, features = lanes.function, lanes.zero, range(shape.features)
     ridge = lanes.load(lanes.tensor(2, shape.storage[2])[0], 0)
     sums = [[function.variable(zero) for _ in range(i + 1)] for i in features]
@@ -152,15 +152,15 @@ def _emit_solve(table: Pointer, group: Value, shape: Shape) -> None:
     lanes.store(results + 2, [_dot(norms, [zero] * len(norms), condition)])
 
 
-def _emit_gram(table: Pointer, task: Value, storage: tuple[torch.dtype, ...]) -> None:
+def _emit_gram(storage: tuple[torch.dtype, ...], job: Tasks, task: Value) -> None:
     """Add one split of one item's rows to the lower panels of its own result."""
-    function, lanes = table.function, _lanes()
+    function, lanes = job.function, _lanes()
     panel = PANEL_VECTORS * lanes
-    features, targets, splits = (table[5 + 3 * len(storage) + place] for place in range(3))
+    features, targets, splits = job["features"], job["targets"], job["splits"]
     item, first = task // splits, task % splits * ROWS_PER_SPLIT
-    last = smaller(first + ROWS_PER_SPLIT, table[1])
-    results, task_stride, width = _tensor(table, len(storage), torch.float64)
-    tensors = [_tensor(table, place, dtype) for place, dtype in enumerate(storage)]
+    last = smaller(first + ROWS_PER_SPLIT, job["rows"])
+    results, task_stride, width = _tensor(job, len(storage), torch.float64)
+    tensors = [_tensor(job, place, dtype) for place, dtype in enumerate(storage)]
     packed, depth = function.allocate("double", PACKED_ENTRIES), PACKED_ENTRIES // width
 
     def packed_at(row: Value, column: Value) -> Pointer:
@@ -194,39 +194,24 @@ def _emit_gram(table: Pointer, task: Value, storage: tuple[torch.dtype, ...]) ->
                     home.store(home.load(lanes, PANEL_VECTORS) + total.value)
 
 
-_RUN = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
-
-
 @functools.lru_cache(maxsize=64)
-def _compiled(emit_task: Callable[[Pointer, Value, Any], None], variant: Any) -> Any:
-    module = Module(target.host())
-    worker = module.function("worker", ["i64", "i64", "ptr"])
-    start, stop, table = worker.arguments
-    for task in worker.range(start, stop):
-        emit_task(Pointer(table, "i64"), task, variant)
-    run = module.function("run", ["ptr", "ptr", "i64", "i64"], export=True)
-    parallel_for, table, tasks, grain = run.arguments
-    run.call(parallel_for, 0, tasks, grain, run.address_of(worker), table)
-    return plan.link(str(module), module.target, "run")
+def _tasks(emit: Callable[[Any, Tasks, Value], None], variant: Any) -> Tasks:
+    return Tasks(functools.partial(emit, variant))
 
 
-def _run(library: Any, tensors: Sequence[Tensor], more: Sequence[int], tasks: int) -> None:
-    table = list(tensors[0].shape[:2])
-    for tensor in tensors:
-        table += [tensor.data_ptr(), *(*tensor.stride(), 0)[:2]]
-    table += more
-    grain = max(ENTRIES_PER_THREAD * tasks // tensors[0].numel(), 1)
-    _RUN(library["run"])(launch.parallel_for(), (ctypes.c_int64 * len(table))(*table), tasks, grain)
+def _run(kernel: Tasks, tasks: int, tensors: Sequence[Tensor], **more: int) -> None:
+    """The tensors, x first, go by address and strides, so that a broadcast one is not copied."""
+    items, rows, features = tensors[0].shape
+    arguments = {"items": items, "rows": rows, "features": features, **more}
+    for place, tensor in enumerate(tensors):
+        names = f"data {place}", f"item stride {place}", f"row stride {place}"
+        arguments |= zip(names, (tensor.data_ptr(), *tensor.stride(), 0), strict=False)
+    kernel.run(tasks, items * rows * features * (8 + features / 8), arguments)
 
 
 def _inputs(*tensors: Tensor | None) -> list[Tensor]:
     given = [tensor for tensor in tensors if tensor is not None]
     return [t if t.shape[2] == 1 or t.stride(2) == 1 else t.contiguous() for t in given]
-
-
-def _slices(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
-    items = max(ENTRIES_PER_CALL // tensors[0][0].numel(), 2 * _lanes())
-    return zip(*(tensor.split(items) for tensor in tensors), strict=True)
 
 
 def solve(x: Tensor, y: Tensor, weights: Tensor | None, ridge: Tensor, passes: int) -> list[Tensor]:
@@ -236,20 +221,18 @@ def solve(x: Tensor, y: Tensor, weights: Tensor | None, ridge: Tensor, passes: i
     results = [
         x.new_empty(len(x), *size, dtype=torch.float64) for size in ((features, targets), (targets,), ())
     ]
-    library = _compiled(_emit_solve, Shape(features, targets, tuple(t.dtype for t in inputs), passes))
-    for tensors in _slices(*inputs, *results):
-        _run(library, tensors, (), -(-len(tensors[0]) // _lanes()))
+    kernel = _tasks(_emit_solve, Shape(features, targets, tuple(t.dtype for t in inputs), passes))
+    _run(kernel, -(-len(x) // _lanes()), [*inputs, *results])
     return results
 
 
 def gram(x: Tensor, y: Tensor, weights: Tensor | None) -> Tensor:
     """`zᵀ·diag(weights)·z` for `z = [x, y]`, with shapes as for `solve`."""
     inputs, columns = _inputs(x, y, weights), x.shape[2] + y.shape[2]
-    library = _compiled(_emit_gram, tuple(t.dtype for t in inputs))
+    kernel = _tasks(_emit_gram, tuple(t.dtype for t in inputs))
     panel = PANEL_VECTORS * _lanes()
     splits, width = -(-x.shape[1] // ROWS_PER_SPLIT), -(-columns // panel) * panel
     parts = x.new_zeros(len(x), splits, width, width, dtype=torch.float64)
-    for *tensors, part in _slices(*inputs, parts):
-        _run(library, [*tensors, part.flatten(0, 1)], (x.shape[2], y.shape[2], splits), len(part) * splits)
+    _run(kernel, len(x) * splits, [*inputs, parts.flatten(0, 1)], targets=y.shape[2], splits=splits)
     lower = parts[..., :columns, :columns].sum(1).tril_()
     return lower + lower.tril(-1).mT

@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-import struct
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .builder import Function, Module
+from .builder import Function
 from .frame import ELEMENTS
-from .launch import in_parallel
-from .plan import link
-from .target import host
+from .tasks import Tasks
 from .values import Pointer, Value, blocks, larger, median, select, smaller
 
 SMALLEST_CELL = 8
 # A cell this large is split in a call of its own, so that threads share the rest and Ctrl-C gets its turn.
 LARGEST_TASK = 2**13
+WORK_PER_POINT = 32  # at each level of the tree
 
 
 def spatial_order(points: Tensor) -> Tensor:
@@ -30,35 +27,34 @@ def spatial_order(points: Tensor) -> Tensor:
     torch.nan_to_num(points, out=records[..., :features])
     indices = records.view(torch.int32 if points.dtype == torch.float32 else torch.int64)[..., -1]
     indices.copy_(torch.arange(count, device="cpu"))
-    library = _library(points.dtype, features)
     span = 1 << (count - 1).bit_length()
     while span > SMALLEST_CELL:
         finest = span // 2 if span > LARGEST_TASK else SMALLEST_CELL
-        context = struct.pack("P3q", records.data_ptr(), count, span, finest)
-        in_parallel(items * math.ceil(count / span), library["split"], context)
+        work = WORK_PER_POINT * items * count * math.log2(span // finest)
+        arguments = {"records": records, "count": count, "span": span, "finest": finest}
+        _splitting(points.dtype, features).run(items * math.ceil(count / span), work, arguments)
         span = finest
     return indices.long().contiguous()
 
 
 @functools.cache
-def _library(dtype: torch.dtype, features: int) -> Any:
-    module = Module(host())
-    function = module.function("split", ["i64", "i64", "ptr"], export=True)
-    begin, end, context = function.arguments
-    count, span, finest = (Pointer(context, "i64")[place] for place in (1, 2, 3))
+def _splitting(dtype: torch.dtype, features: int) -> Tasks:
     width = 1 << features.bit_length()
-    for task in function.range(begin, end):
+
+    def body(job: Tasks, task: Value) -> None:
+        function, count, span = job.function, job["count"], job["span"]
         item, first = task // blocks(count, span), task % blocks(count, span) * span
-        records = Pointer(Pointer(context, "ptr")[0], ELEMENTS[dtype]) + item * count * width
+        records = job.pointer("records", ELEMENTS[dtype]) + item * count * width
         size = function.variable(span)
-        with function.repeat(lambda: size.value > finest):  # noqa: B023
+        with function.repeat(lambda: size.value > job["finest"]):
             half = size.value >> 1
             for low in function.range(first, smaller(first + span, count - half), size.value):
                 cell, length = records + low * width, smaller(size.value, count - low)
                 axis = _widest_axis(function, cell, length, width, features)
                 _select(function, cell, length, half, width, axis)
             size.value = half
-    return link(str(module), host(), "split")
+
+    return Tasks(body)
 
 
 def _widest_axis(function: Function, records: Pointer, count: Value, width: int, features: int) -> Value:

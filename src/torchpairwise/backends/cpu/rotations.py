@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from .target import Target
-from .tasks import Tasks, workers_for, zeroed_scratch
+from .tasks import Tasks
 from .values import Pointer, Value, fma, intrinsic, larger, select, smaller
 
 # Convergence is quadratic, and takes about 8 sweeps.
@@ -106,7 +106,7 @@ def left_singular(matrices: Tensor, with_vectors: bool, target: Target) -> list[
     side, count, lanes = matrices.shape[-1], math.prod(matrices.shape[:-2]), target.vector_bytes // 8
     tasks, results = math.ceil(count / (lanes * PARTS)), empty_results(matrices, with_vectors)
     work = tasks * PARTS * 32 * side**3
-    arguments = zeroed_scratch(workers_for(tasks, work), 8 * lanes * PARTS * side**2) | {
+    arguments = {
         "matrices": matrices,
         "values": results[0],
         "vectors": results[-1],
@@ -114,5 +114,5 @@ def left_singular(matrices: Tensor, with_vectors: bool, target: Target) -> list[
         "side": side,
         "count": count,
     }
-    _tasks(lanes, target).run(tasks, work, arguments)
+    _tasks(lanes, target).run(tasks, work, arguments, scratch=8 * lanes * PARTS * side**2)
     return results

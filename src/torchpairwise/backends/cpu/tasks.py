@@ -15,7 +15,7 @@ from .. import progress
 from .builder import Module
 from .driver import WORK_PER_WORKER
 from .frame import CACHE_LINE
-from .launch import in_parallel
+from .launch import HUGE_PAGE, ask_for_huge_pages, in_parallel
 from .plan import link
 from .target import Target, host
 from .values import Pointer, Value, select, smaller
@@ -31,9 +31,11 @@ def workers_for(tasks: int, work: float) -> int:
     return max(min(torch.get_num_threads(), tasks, int(work // WORK_PER_WORKER)), 1)
 
 
-def zeroed_scratch(workers: int, size: int) -> dict[str, Any]:
-    size = (size | (CACHE_LINE - 1)) + 1
-    return {"scratch": torch.zeros(workers, size, dtype=torch.uint8, device="cpu"), "scratch bytes": size}
+def allocated(*shape: int, dtype: torch.dtype) -> Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    if tensor.nbytes >= 2 * HUGE_PAGE:
+        ask_for_huge_pages(tensor)
+    return tensor
 
 
 class Tasks:
@@ -70,7 +72,7 @@ class Tasks:
         return Pointer(self._argument(name, "ptr"), element)
 
     def scratch(self) -> Pointer:
-        """This worker's bytes of the argument that `zeroed_scratch` gives."""
+        """This worker's own bytes, which are zero at the start of a run."""
         return self.pointer("scratch", "i8") + self.worker * self["scratch bytes"]
 
     def require(self, condition: Value, message: str) -> None:
@@ -80,9 +82,15 @@ class Tasks:
             error = self.pointer("state", "i64") + 1
             error[0] = select(error[0].eq(0), len(self._messages), error[0])
 
-    def run(self, tasks: int, work: float, arguments: Mapping[str, Any], workers: int = 0) -> None:
+    def run(
+        self, tasks: int, work: float, arguments: Mapping[str, Any], workers: int = 0, scratch: int = 0
+    ) -> None:
         """The arguments are integers and tensors on the CPU. Nothing is checked here."""
         workers = workers or workers_for(tasks, work)
+        if scratch:
+            size = (scratch | (CACHE_LINE - 1)) + 1
+            zeros = torch.zeros(workers, size, dtype=torch.uint8, device="cpu")
+            arguments = {**arguments, "scratch": zeros, "scratch bytes": size}
         step = max(math.ceil(tasks * min(workers * WORK_PER_SLICE / max(work, 1), 1)), workers)
         held = [0 if name in _OWN else arguments[name] for name in self._places]
         held = [x.contiguous() if isinstance(x, Tensor) else x for x in held]

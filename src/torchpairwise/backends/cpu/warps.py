@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .target import Target
-from .tasks import Tasks, workers_for, zeroed_scratch
+from .tasks import Tasks
 from .values import Pointer, Value, blocks, fma, larger, select, smaller
 from .vector_math import exp, log
 
@@ -184,17 +184,12 @@ class _Group:
                 self._retreat(
                     top + row, self._at(table, (row - 1) * stride), self._at(table, row * stride), *slopes
                 )
-        for packed, results, frames in zip(
-            slopes,
-            (job.pointer("x_slopes", "double"), job.pointer("y_slopes", "double")),
-            (job["x_frames"], job["y_frames"]),
-            strict=True,
-        ):
+        for side, packed in zip("xy", slopes, strict=True):
+            size = job[f"{side}_frames"] * self.features
             for lane in function.range(0, self.count):
-                for place in function.range(0, frames * self.features):
-                    results[(self.first + lane) * frames * self.features + place] = (
-                        2 * self._at(packed, place)[lane]
-                    )
+                results = job.pointer(f"{side}_slopes", "double") + (self.first + lane) * size
+                for place in function.range(0, size):
+                    results[place] = 2 * self._at(packed, place)[lane]
 
     def _retreat(
         self, i: Value, previous: Pointer, row: Pointer, x_slopes: Pointer, y_slopes: Pointer
@@ -261,15 +256,9 @@ def warp(
     x_slopes, y_slopes = (side.new_empty(side.shape if slopes else 0) for side in (x, y))
     (x, x_starts), (y, y_starts) = _starts(x), _starts(y)
     tasks = math.ceil(pairs / (lanes * parts))
-    work = (
-        tasks
-        * parts
-        * x_frames
-        * min(y_frames, 2 * window + 1)
-        * (4 + 2 * features + 80 * soft)
-        * (1 + 3 * slopes)
-    )
-    arguments = zeroed_scratch(workers_for(tasks, work), 8 * lanes * parts * vectors) | {
+    cells = tasks * parts * x_frames * min(y_frames, 2 * window + 1)
+    work = cells * (4 + 2 * features + 80 * soft) * (1 + 3 * slopes)
+    arguments = {
         "x": x,
         "y": y,
         "gammas": gammas,
@@ -287,5 +276,5 @@ def warp(
         "window": window,
         "block": block,
     }
-    _tasks(shape, target).run(tasks, work, arguments)
+    _tasks(shape, target).run(tasks, work, arguments, scratch=8 * lanes * parts * vectors)
     return [x_slopes, y_slopes] if slopes else [costs]

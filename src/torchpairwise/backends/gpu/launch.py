@@ -210,13 +210,7 @@ class _Run:
         self.prepare()
         if program.is_differentiable:
             return self.store() if program.keep == PAIR else self.sum()
-        return (
-            self.select()
-            if program.selects
-            else self.count()
-            if program.reduction == "count"
-            else self.collect()
-        )
+        return {"count": self.count, "collect": self.collect}.get(program.reduction, self.select)()
 
     def checked(self, program: Program, outputs: list[Tensor]) -> list[Tensor]:
         """Raise for a failed check. A graph under capture cannot wait for the answer, and gives NaN."""

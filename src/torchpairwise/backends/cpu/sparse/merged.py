@@ -10,14 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...formula.graph import COLUMN, FOLDS, ROW, UNIFORM, Node, Space, frontier, intern
-from ..lowering import FORMATS, lower
-from .csr import allocated
-from .elementwise import Evaluator
-from .folding import TOTAL, folding
-from .frame import ELEMENTS
-from .tasks import Tasks
-from .values import Pointer, Value, select, smaller
+from ....formula.graph import COLUMN, FOLDS, ROW, UNIFORM, Node, Space, frontier, intern
+from ...lowering import FORMATS, lower
+from ..elementwise import Evaluator
+from ..folding import TOTAL, folding
+from ..frame import ELEMENTS
+from ..tasks import Tasks, allocated
+from ..values import Pointer, Value, select, smaller
 
 SIDES = (ROW, COLUMN)
 WORK_PER_ENTRY = 32

@@ -12,15 +12,15 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, constant, offset, rewrite, walk, where
-from ...formula.intervals import ANYTHING, Interval, all_of, enclose, possible
-from ..lowering import FORMATS, lower
-from .elementwise import Evaluator, maximum, minimum
+from ....formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, constant, offset, rewrite, walk, where
+from ....formula.intervals import ANYTHING, Interval, all_of, enclose, possible
+from ...lowering import FORMATS, lower
+from ..elementwise import Evaluator, maximum, minimum
+from ..target import host
+from ..tasks import Tasks
+from ..values import Pointer, Value, intrinsic, select, smaller
+from .consumers import CONSUMERS, Store
 from .merged import Merged, SparseFormula, lowered, named
-from .sweep_consumers import CONSUMERS, Store
-from .target import host
-from .tasks import Tasks
-from .values import Pointer, Value, intrinsic, select, smaller
 
 # In a consumer's outputs, this stands for the formula's entry.
 ENTRY = named("entry", PAIR)
@@ -74,14 +74,8 @@ class _Row:
         real: str,
         row: Value,
     ) -> None:
-        self.tasks, self.function, self.formula, self.real, self.row = (
-            tasks,
-            tasks.function,
-            formula,
-            real,
-            row,
-        )
-        self.entry, self.eligible = entry, eligible
+        self.tasks, self.function, self.formula = tasks, tasks.function, formula
+        self.entry, self.eligible, self.real, self.row = entry, eligible, real, row
         self.consumer = CONSUMERS[reduction](tasks, real, row)
         self.sample = tasks.pointer(f"samples {ROW}", "i64")[row]
         self.fast, *ends = lowered(formula.fast, *(end for limit in formula.limits for end in limit))

@@ -10,25 +10,17 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from .folding import BLOCK
-from .frame import CACHE_LINE, ELEMENTS
-from .launch import HUGE_PAGE, ask_for_huge_pages
-from .target import host
-from .tasks import Tasks, workers_for
-from .values import BITS, Pointer, Value, fma, larger, select, smaller
+from ..folding import BLOCK
+from ..frame import CACHE_LINE, ELEMENTS
+from ..target import host
+from ..tasks import Tasks, allocated, workers_for
+from ..values import BITS, Pointer, Value, fma, larger, select, smaller
 
 # A row's sums stay in this many vector registers.
 PARTS = 8
 AHEAD = 8
 # Up to here a sampled product is unrolled. Beyond it, the listed pairs of the engine are as fast.
 LONGEST_SAMPLED = 256
-
-
-def allocated(*shape: int, dtype: torch.dtype) -> Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device="cpu")
-    if tensor.nbytes >= 2 * HUGE_PAGE:
-        ask_for_huge_pages(tensor)
-    return tensor
 
 
 def _span(tasks: Tasks, row: Value) -> tuple[Value, Value]:

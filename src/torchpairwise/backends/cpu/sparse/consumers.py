@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 
-from .tasks import Tasks
-from .values import Pointer, Value, select
+from ..tasks import Tasks
+from ..values import Pointer, Value, select
 
 _LARGEST = 2**63 - 1
 
