@@ -22,7 +22,6 @@ CASE = {case.entry.key: case for case in MAIN_CASES}
 
 @pytest.fixture(autouse=True)
 def uncompiled():
-    torch.manual_seed(0)
     with tp.backend("reference"):
         yield
 

@@ -12,7 +12,6 @@ REDUCTIONS = "sum mean min max prod all any var std".split()
 
 @pytest.fixture(autouse=True)
 def uncompiled():
-    torch.manual_seed(0)
     with tp.backend("reference"):
         yield
 
