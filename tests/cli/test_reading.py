@@ -108,6 +108,8 @@ def test_quoted_line_breaks_and_truth_values(command):
 def test_missing_values_suit_nan_euclidean(command):
     command(f"matrix {saved(CLEAN + 'x,,61.25')} --metric nan_euclidean -o out.npy")
     assert np.load("out.npy")[0, 3] == pytest.approx(math.sqrt(2))
+    refusal = command(f"matrix {saved(CLEAN + 'x,,inf')} --metric nan_euclidean", fails=True)
+    assert "column 'weight': the value is infinite" in refusal
 
 
 def test_two_files_are_matched_by_column_name(command):

@@ -74,8 +74,8 @@ class Job:
             raise ValueError(
                 f"--id names a column of a Parquet or CSV file, but {options.samples} is neither"
             )
-        for path, samples in files.items() if self.metric.key != "nan_euclidean" else ():
-            check_finite(path, samples, ranks.share(len(samples.values)))
+        for path, samples in files.items():
+            check_finite(path, samples, ranks.share(len(samples.values)), self.metric.key == "nan_euclidean")
         self.matrix = self._bind(" and ".join(map(str, files)))
         self.labels = self.samples.ids, self.references.ids
 

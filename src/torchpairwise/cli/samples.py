@@ -102,11 +102,12 @@ def read(path: Path, options: argparse.Namespace, columns: Sequence[str] = ()) -
     return samples
 
 
-def check_finite(path: Path, samples: Samples, rows: range) -> None:
+def check_finite(path: Path, samples: Samples, rows: range, allows_missing: bool) -> None:
     """A missing value would silently take its sample out of every search."""
     step = max(_VALUES_PER_CHECK // samples.values[0].numel(), 1)
     for start in rows[::step] if samples.values.is_floating_point() else ():
         values = samples.values[start : min(start + step, rows.stop)].flatten(1)
+        values = values.masked_fill(values.isnan(), 0) if allows_missing else values
         if not values.sum().isfinite() and len(bad := (~values.isfinite()).nonzero()):
             row, column = bad[0].tolist()
             cause = (
