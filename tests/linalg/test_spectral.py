@@ -137,7 +137,8 @@ def test_pivoted_cholesky_stops_at_each_items_rank(dtype):
         linalg.pivoted_cholesky(A - 3 * torch.eye(12), 8)
 
 
-def test_the_low_rank_inverses():
+def test_the_low_rank_inverses(monkeypatch):
+    monkeypatch.setattr(linalg.preconditioners, "STAIR", 2)
     x, shift = normal(2, 9, 3), normal(9).exp()
     assert_close(linalg.jacobi(shift).to_dense(), shift.reciprocal().diag())
     assert_close(linalg.lowrank_inverse(x, shift).to_dense(), (x @ x.mT + shift.diag()).inverse())

@@ -20,6 +20,7 @@ RANK_PER_ROOT = 4.4
 # Up to this bound on its condition number, a preconditioner keeps some digits in float32.
 MILD_CONDITION = 5e5
 MOST_RANK, MOST_FACTOR_ENTRIES = 1024, 2**28
+STAIR = 160
 
 
 class LowRankInverse(LinearMap):
@@ -73,8 +74,11 @@ def _inverse(features: Tensor, shift: Tensor) -> LowRankInverse:
     gram = torch.eye(rank, dtype=torch.float64, device=features.device).repeat(items, 1, 1)
     for rows, band in bands(features, torch.float64):
         scaled = (band * shift[..., rows, :].rsqrt()).reshape(items, *band.shape[-2:])
-        gram.baddbmm_(scaled.mT, scaled)
-    gram = gram.view(*batch, rank, rank)
+        # PyTorch has no product for one triangle, and a staircase saves most of the other.
+        for start in range(0, rank, STAIR):
+            stop = start + STAIR
+            gram[:, start:stop, :stop].baddbmm_(scaled[..., start:stop].mT, scaled[..., :stop])
+    gram = (gram.tril() + gram.tril(-1).mT).view(*batch, rank, rank)
     return LowRankInverse(features, shift, torch.linalg.cholesky_ex(gram)[0])
 
 

@@ -18,7 +18,7 @@ from .primitives import has_kernels
 from .samples import Parts, Samples, each_side, tiled, vectors
 
 # On the CPU, frames are transformed this many numbers at a time.
-CACHED_ELEMENTS = 2**18
+CACHED_ELEMENTS = 2**20
 
 WINDOWS: dict[str, Callable[..., Tensor]] = {
     "hann": torch.hann_window,

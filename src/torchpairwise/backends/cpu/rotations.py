@@ -19,7 +19,7 @@ from .values import Pointer, Value, fma, intrinsic, larger, select, smaller
 # Convergence is quadratic, and takes about 8 sweeps.
 MOST_SWEEPS = 60
 # Vectors side by side, which hide the latency of the sums and the roots.
-PARTS = 2
+PARTS = 3
 
 
 def _emit(lanes: int, job: Tasks, task: Value) -> None:
