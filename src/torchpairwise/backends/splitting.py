@@ -1,7 +1,7 @@
 """Sums of differences as cheaper sums that cancel, with a guard on each pair.
 
 `Σ (a - b)²` is `Σ a² + Σ b² - 2 Σ a·b`, the dot form, and `Σ |a - b|` is `2 Σ max(a, b) - Σ a - Σ b`. Both
-work on centred data: `centre(v)` is a typical value of `v` among the streamed samples.
+work on centred data: `centre(v)` is a typical value of `v` among the samples of its side.
 """
 
 from __future__ import annotations
@@ -50,10 +50,13 @@ def product_of(factors: list[Node]) -> Node:
     return functools.reduce(operator.mul, factors, constant(1))
 
 
+def centre(sampled: Node) -> Node:
+    return intern("centre", (sampled,), None, Space(UNIFORM, sampled.feature))
+
+
 def centred(difference: Node, streamed: int) -> list[Node]:
     sampled = next(side for side in difference.args if side.axes == streamed)
-    centre = intern("centre", (sampled,), None, Space(UNIFORM, sampled.feature))
-    return [side - centre for side in difference.args]
+    return [side - centre(sampled) for side in difference.args]
 
 
 def differenced(node: Node, outer: str, streamed: int) -> list[Node] | None:

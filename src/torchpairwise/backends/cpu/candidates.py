@@ -11,7 +11,7 @@ from .elementwise import Evaluator
 from .filters import bounds, split_threshold
 from .frame import Kernel
 from .marks import LONGEST_RUN, SHORTEST_RUN, Marks
-from .tile import DONE, WASTEFUL, Tile, one_sided_scalars
+from .tile import WASTEFUL, Tile, one_sided_scalars
 from .values import Pointer, Value, intrinsic, larger, select, smaller
 
 # Takes the row, the lane, the entry and whether it is eligible, and tells whether the pair was of use.
@@ -21,13 +21,13 @@ Offer = Callable[[Value, Value, Value, Value], Value]
 class Candidates:
     """Vector code screens each pair by `filtered`: the entry, or a bound of it or of its square."""
 
-    def __init__(self, kernel: Kernel, entry: Node, eligible: Node, bold: bool = False) -> None:
-        self._entry, self._eligible, self._bold = entry, eligible, bold
+    def __init__(self, kernel: Kernel, entry: Node, eligible: Node, boldness: int = 0) -> None:
+        self._entry, self._eligible, self._boldness = entry, eligible, boldness
         self._form, self._largest = kernel.format, kernel.program.reduction == "largest"
         limit, others = split_threshold(entry, eligible)
         # The largest negated distance, which is how a minimum spreads NaN, is filtered as the smallest one.
         self._sign = -1 if self._largest and limit is None and entry.op == "neg" else 1
-        self._bounds = known = bounds(entry if self._sign > 0 else entry.args[0], kernel, bold)
+        self._bounds = known = bounds(entry if self._sign > 0 else entry.args[0], kernel, boldness)
         self._largest &= known is None or self._sign > 0
         self.filtered = entry if known is None else known.high if self._largest else known.low
         # Leaving out the diagonal costs less on the few pairs that pass.
@@ -43,7 +43,7 @@ class Candidates:
         self.roots = [self.filtered, *self._screens, self._surely, *one_sided_scalars(entry)]
 
     def bolder(self, kernel: Kernel) -> Candidates | None:
-        bold = Candidates(kernel, self._entry, self._eligible, bold=True)
+        bold = Candidates(kernel, self._entry, self._eligible, self._boldness + 1)
         return bold if bold.roots != self.roots else None
 
     def bound(self, worst: Value) -> Value:
@@ -70,6 +70,8 @@ class Candidates:
 
     def estimate(self, tile: Tile, bounds: Pointer) -> None:
         """Set the first bounds without an offer: of k groups of rows, the worst of the best of each."""
+        if self._boldness > 1:
+            return
         function, k = tile.function, tile.frame["k"]
         better, worse = (larger, smaller) if self._largest else (smaller, larger)
         tile.require(self.roots)
@@ -108,9 +110,10 @@ class Candidates:
             return marked
 
         marks, wasted = Marks(tile, self.roots, mark, run), function.variable(0)
-        if self._bold:
-            # Many marks are no fault while the bounds are young, unless they were wasted the last time.
-            with function.when(tile.frame["last ending"].ne(DONE)):
+        if self._boldness:
+            # Many marks are no fault while the bounds are young, unless they were wasted the last time, or
+            # there are finer integers to turn to.
+            with function.when(tile.frame["pause"].ne(0) | int(self._boldness > 1)):
                 tile.give_up_if(tile.too_many(marks.total()))
         for row, lane in marks.each():
             value = values[row * panel + lane]
@@ -121,5 +124,5 @@ class Candidates:
                     eligible &= pair.scalar.truth(condition)
                 was_taken = offer(row, lane, pair.scalar(self._entry), eligible)
                 wasted.value += (~was_taken).to("i64")
-        if self._bold:
+        if self._boldness:
             function.returns(tile.too_many(wasted.value).to("i64") * WASTEFUL)

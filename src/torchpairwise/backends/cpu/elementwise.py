@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 
 from ...formula.graph import Node, walk
-from . import bits, shorts, vector_math
+from . import bits, integers, vector_math
 from .builder import Function
 from .values import Value, fma, intrinsic, larger, select, smaller, unify
 
@@ -73,7 +73,7 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "largest_magnitude": largest_magnitude,
     "twice_sign": _twice_sign,
     **bits.INSTRUCTIONS,
-    **shorts.INSTRUCTIONS,
+    **integers.INSTRUCTIONS,
 }
 _ON_TRUTHS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,

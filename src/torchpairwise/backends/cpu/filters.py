@@ -9,11 +9,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, TypeVar
 
-from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, size, walk
+from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, walk
 from ...formula.intervals import all_of, conjuncts
 from ..lowering import Format
-from ..splitting import BOLD, are_opposite, differenced, is_euclidean, moderate, substitute
-from . import shorts
+from ..splitting import BOLD, are_opposite, centre, differenced, is_euclidean, moderate, substitute
+from . import integers
+from .bits import BYTES, SHORTS
 from .folding import BLOCK
 from .frame import Kernel
 from .values import Value
@@ -42,42 +43,84 @@ class Bounds(NamedTuple):
         return limit * abs(limit) * (1 - 8 * form.epsilon) - form.tiny / form.epsilon
 
 
-def bounds(entry: Node, kernel: Kernel, bold: bool) -> Bounds | None:
-    """For a lowered entry that is monotone in one squared distance or dot product. Bold bounds are wider and
-    cheaper."""
+def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
+    """For a lowered entry that is monotone in one squared distance or dot product. Bolder bounds are wider
+    and cheaper."""
     squared = is_euclidean(entry)
     inner = entry.args[0].args[0] if squared else entry
     folds = [n for n in walk([inner], lambda node: node.axes != PAIR) if n.op in FOLDS and n.axes == PAIR]
-    if len(folds) == 1 and (ends := _ends(folds[0], kernel, bold)) and (sign := _direction(inner, folds[0])):
+    if (
+        len(folds) == 1
+        and (ends := _ends(folds[0], kernel, boldness))
+        and (sign := _direction(inner, folds[0]))
+    ):
         low, high = (substitute([inner], {folds[0]: end})[0] for end in ends[::sign])
         return Bounds(low, high, squared)
     # An unrolled sum is rounded alike wherever it is computed.
     return Bounds(inner, inner, True) if squared and kernel.is_unrolled else None
 
 
-def _ends(node: Node, kernel: Kernel, bold: bool) -> list[Node] | None:
+def _ends(node: Node, kernel: Kernel, boldness: int) -> list[Node] | None:
     """A lower and an upper bound of a sum over the features."""
-    form, axis, slack = kernel.format, node.attribute, _ROUNDINGS * kernel.format.epsilon
-    floor = form.tiny / form.epsilon
+    form, axis = kernel.format, node.attribute
+    slack, floor = _ROUNDINGS * form.epsilon, integers.floor(form)
     sides = differenced(node, "square", COLUMN)
-    if sides and not bold:
+    is_product = node.op == "sum" and node.args[0].op == "mul" and are_opposite(node.args[0])
+    # Floats, in the dot form, would gain nothing for a product.
+    kinds = [SHORTS] if kernel.variant.target.is_x86 else [None] if sides else []
+    kinds = [*kinds, *[BYTES] * kernel.variant.coarse][:boldness]
+    if sides and kinds:
+        return _of_difference(sides, kinds[-1], form)
+    if sides:
         # Negative weights, under which the sum may cancel, make the sides NaN.
         weights = [weight for weight in walk(sides[:1]) if weight.op == "sqrt" and not weight.axes]
         doubt = sum((fold("sum", weight * 0, axis) for weight in weights), constant(floor))
         return [apply("fma", node, 1 + sign * slack, sign * doubt) for sign in (-1, 1)]
-    is_product = node.op == "sum" and node.args[0].op == "mul" and are_opposite(node.args[0])
-    if not sides and not is_product:
+    if not is_product:
         return None
-    sides = sides or list(node.args[0].args)
-    squares = [moderate(fold("sum", side * side, axis), form) + floor for side in sides]
-    lengths = [apply("sqrt", square, attribute=PLAIN) for square in squares]
-    dot, error = fold("sum", sides[0] * sides[1], axis), constant(slack)
-    if bold and kernel.variant.target.is_x86:
-        dot, error = shorts.dot(sides, lengths), error + apply("sqrt", size(axis)) * shorts.ERROR
-    if is_product:
-        return [apply("fma", lengths[0] * (sign * error), lengths[1], dot) for sign in (-1, 1)]
-    ends = [[square * (1 + sign * error) + sign * 2 * floor for square in squares] for sign in (-1, 1)]
-    return [apply("fma", dot, -2, a + b) for a, b in ends]
+    a, b = sorted(node.args[0].args, key=lambda side: side.axes)
+    if kinds and kinds[-1] is not None:
+        return _of_product(a, b, kinds[-1], form)
+    return _around(node, [slack * (moderate(fold("sum", x * x, axis), form) + floor) for x in (a, b)])
+
+
+def _around(middle: Node, squared_doubts: list[Node]) -> list[Node]:
+    a, b = (apply("sqrt", square, attribute=PLAIN) for square in squared_doubts)
+    return [apply("fma", sign * a, b, middle) for sign in (-1, 1)]
+
+
+def _of_difference(sides: list[Node], kind: int | None, form: Format) -> list[Node]:
+    """`Σ (a - b)²` is `Σ a² + Σ b² - 2 Σ a·b`, and twice the product of two doubts is below their squares."""
+    axis, doubts = sides[0].feature, [constant(0)] * 2
+    if kind is None:
+        squares = [fold("sum", side * side, axis) for side in sides]
+        factors = fold("sum", sides[0] * sides[1], axis), constant(-2)
+    else:
+        a, b = (integers.rounded(side, kind) for side in sides)
+        squares, doubts = [a.square, b.square], [integers.squared_doubt(a), integers.squared_doubt(b)]
+        factors = integers.product(a, b) * a.step, -2 * b.step
+    squares = [moderate(square, form) for square in squares]
+    doubts = [
+        doubt + square * (_ROUNDINGS * form.epsilon) + 3 * integers.floor(form)
+        for doubt, square in zip(doubts, squares, strict=True)
+    ]
+    ends = [
+        [square + sign * doubt for square, doubt in zip(squares, doubts, strict=True)] for sign in (-1, 1)
+    ]
+    return [apply("fma", *factors, a + b) for a, b in ends]
+
+
+def _of_product(x: Node, y: Node, kind: int, form: Format) -> list[Node]:
+    """With centres c and d, `x·y` is `(x - c)·(y - d) + x·d + c·(y - d)`. Only the first term is rounded."""
+    c, d = centre(x), centre(y)
+    a = integers.rounded(x - c, kind, [x * d, x * x])
+    b = integers.rounded(y - d, kind, [c * (y - d), y * y])
+    doubts = [
+        integers.squared_doubt(side)
+        + (moderate(side.square + side.sums[1], form) + integers.floor(form)) * (_ROUNDINGS * form.epsilon)
+        for side in (a, b)
+    ]
+    return _around(apply("fma", integers.product(a, b) * a.step, b.step, a.sums[0] + b.sums[0]), doubts)
 
 
 def _direction(root: Node, variable: Node) -> int:
@@ -102,14 +145,14 @@ def is_threshold(condition: Node) -> bool:
     return condition.op == "le" and condition.args[0].axes == PAIR and condition.args[1].axes != PAIR
 
 
-def decided(condition: Node, kernel: Kernel, bold: bool) -> Node:
+def decided(condition: Node, kernel: Kernel, boldness: int) -> Node:
     """`condition`, with each threshold settled by bounds where they suffice."""
     parts = []
     for part in conjuncts(condition):
-        if is_threshold(part) and (known := bounds(part.args[0], kernel, bold)):
+        if is_threshold(part) and (known := bounds(part.args[0], kernel, boldness)):
             holds = known.high < known.below(part.args[1], kernel.format)
             fails = known.low > known.above(part.args[1], kernel.format)
-            part = apply("guarded", holds, ~(holds | fails), part, attribute=BOLD if bold else None)
+            part = apply("guarded", holds, ~(holds | fails), part, attribute=BOLD if boldness else None)
         parts.append(part)
     return all_of(parts)
 

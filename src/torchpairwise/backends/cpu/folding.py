@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ...formula.graph import PAIR, Node, Space, apply, intern
 from ..lowering import added
-from . import bits, shorts
+from . import bits
 from .elementwise import maximum
 from .values import Value
 
@@ -37,7 +37,6 @@ _MAX_OF_MAGNITUDES = Folding(0, lambda total, term: apply("largest_magnitude", t
 _SUMS = {
     "sum": SUM,
     "tally": Folding(0, functools.partial(apply, "add_bits"), operator.add, bits.tallied, bits.LONGEST_RUN),
-    "short_sum": Folding(0, functools.partial(apply, "add_shorts"), operator.add, shorts.summed),
 }
 STAGED_FOLDS = {"max", *_SUMS}
 

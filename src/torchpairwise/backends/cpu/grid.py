@@ -8,15 +8,16 @@ the other side past them, a block at each step. All that it prepares is its own,
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from ...formula.graph import COLUMN, PAIR, ROW, Node, Space, intern, offset
 from ...formula.intervals import Interval, about_offset, possible
-from .frame import LENGTH, Frame, Kernel
+from .builder import Variable
+from .frame import LENGTH, Buffer, Frame, Kernel
 from .pointwise import Pointwise
-from .sides import Panels, Samples, Uniforms, transposer
+from .sides import Panels, Samples, Sides, Uniforms, transposer
 from .tile import DONE, GAVE_UP, Tile, needed_in_tiles
-from .values import Operand, Pointer, Value, blocks, intrinsic, larger, share, smaller
+from .values import Operand, Pointer, Value, blocks, intrinsic, larger, select, share, smaller
 
 # A task's panels should stay in its share of the last cache. More of them repay the streamed samples' cost.
 PANEL_BYTES = 2_000_000
@@ -24,6 +25,9 @@ MOST_PANELS = 64
 # A panel tries bold tiles again at every multiple of this many blocks. Shares start at such blocks, so that
 # the division of the work does not decide which tiles are bold.
 CAUTION = 8
+# By boldness. Only searches have a third level, and their results never depend on which one ran.
+LONGEST_PAUSES = (0, CAUTION - 1, 255)
+UNPACKED = -1
 
 _OFFSETS = Interval(*(intern("end", (), side, Space(PAIR)) for side in ("low", "high")))
 
@@ -55,6 +59,15 @@ class Consumer(Protocol):
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None: ...
 
 
+class Level(NamedTuple):
+    """One way to compute a tile. After a failure, a panel skips the turns that share a bit with its pause."""
+
+    routine: Frame
+    sides: Sides
+    pauses: Buffer
+    longest_pause: int
+
+
 def laned_axis(keep: int) -> int:
     return ROW if keep == ROW else COLUMN
 
@@ -69,24 +82,25 @@ class Grid:
         self.laned = laned_axis(kernel.program.keep)
         self.streamed = PAIR - self.laned
         self._triangle = kernel.program.pairs != "grid"
-        bold = consumer.bolder(kernel, self.streamed) if kernel.variant.bold else None
-        self._hoisted = needed_in_tiles(
-            [*consumer.roots, *also_needed, *(bold.roots if bold else ())], kernel
-        )
+        consumers = [consumer]
+        for _ in range(kernel.variant.bold + kernel.variant.coarse):
+            consumers += filter(None, [consumers[-1].bolder(kernel, self.streamed)])
+        hoisted = [needed_in_tiles([*each.roots, *also_needed], kernel) for each in consumers]
         self.transposer = transposer(kernel)
-        self.uniforms = Uniforms(kernel, self._hoisted)
-        laned, streamed = (
-            [n for n in self._hoisted if n.axes == axis] for axis in (self.laned, self.streamed)
-        )
-        self.panels = Panels(kernel, self.laned, laned, self.uniforms.stored, self.transposer)
-        self.stream = Samples(kernel, self.streamed, streamed, self.height, self.uniforms.stored)
-        self._plain, self._bold = self._emit_tile(consumer), bold and self._emit_tile(bold)
-        self._cautious = kernel.reserve("i64", MOST_PANELS)
+        self.uniforms = Uniforms(kernel, [node for nodes in hoisted for node in nodes])
+        # The boldest comes first.
+        self.levels = [self._emit_level(n, consumers[n], hoisted[n]) for n in reversed(range(len(consumers)))]
 
-    def _emit_tile(self, consumer: Consumer) -> Frame:
-        tile = Tile(self)
+    def _emit_level(self, boldness: int, consumer: Consumer, hoisted: list[Node]) -> Level:
+        kernel, stored = self.kernel, self.uniforms.stored
+        laned, streamed = ([n for n in hoisted if n.axes == axis] for axis in (self.laned, self.streamed))
+        sides = Sides(
+            Panels(kernel, self.laned, laned, stored, self.transposer),
+            Samples(kernel, self.streamed, streamed, self.height, stored),
+        )
+        tile = Tile(self, sides, boldness)
         consumer.consume(tile, self._state(tile.frame, tile.panel))
-        return tile.frame
+        return Level(tile.frame, sides, kernel.reserve("i64", MOST_PANELS), LONGEST_PAUSES[boldness])
 
     def _is_live(self, frame: Frame, first_lane: Value, lanes: Value, first: Value, count: Value) -> Value:
         ends = first - (first_lane + lanes - 1), first + count - 1 - first_lane
@@ -104,7 +118,7 @@ class Grid:
         frame["all panels"] = panels = blocks(frame[LENGTH[self.laned]], kernel.panel)
         frame["all blocks"] = blocks(frame[LENGTH[self.streamed]], self.height)
         frame["panel state"] = blocks(frame.function.constant(0) + consumer.state_bytes(frame), 64) * 64
-        values = sum(frame.features(node.feature) for node in self._hoisted if node.axes == self.laned)
+        values = sum(frame.features(node.feature) for node in self.levels[0].sides.panels.nodes)
         panel_bytes = frame["panel state"] + (values + 1) * (kernel.panel * kernel.variant.dtype.itemsize)
         groups = blocks(panels, smaller(larger(PANEL_BYTES // panel_bytes, 4), MOST_PANELS))
         frame["splits"] = splits = larger(
@@ -129,7 +143,7 @@ class Grid:
         first, end = share(frame["all panels"], frame["group"], frame["groups"])
         frame["first lane"], frame["task panels"] = first * self.kernel.panel, end - first
         low, high = share(frame["all blocks"], frame["split"], frame["splits"])
-        if self._bold:
+        if len(self.levels) > 1:
             low, high = (
                 smaller(blocks(bound, CAUTION) * CAUTION, frame["all blocks"]) for bound in (low, high)
             )
@@ -143,11 +157,13 @@ class Grid:
         frame["first block"], frame["task blocks"] = low, count
         for panel, _, _ in self._each_panel(frame):
             self.consumer.start(frame, self._state(frame, panel))
-            frame.buffer(self._cautious)[panel] = DONE
+            for level in self.levels:
+                frame.buffer(level.pauses)[panel] = UNPACKED
         with frame.function.when(count > 0):
-            self.uniforms.fill(frame, frame[LENGTH[self.streamed]])
+            self.uniforms.fill(frame)
             for panel, first_lane, lanes in self._each_panel(frame):
-                self.panels.fill(frame, panel, first_lane, first_lane + lanes - 1)
+                self.levels[0].sides.panels.fill(frame, panel, first_lane, first_lane + lanes - 1)
+                frame.buffer(self.levels[0].pauses)[panel] = 0
         if not self.consumer.scrambled:
             return count
         frame["block bits"] = bits = 64 - intrinsic("ctlz", larger(count, 2) - 1, flags="i1 true")
@@ -162,21 +178,31 @@ class Grid:
         count = smaller(frame[LENGTH[self.streamed]] - first, self.height)
         task_lanes = frame["first lane"], frame["task panels"] * self.kernel.panel
         with function.when((block < frame["task blocks"]) & self._is_live(frame, *task_lanes, first, count)):
-            self.stream.fill(frame, first, first + count - 1, blocks(count, 24) * 24)
+            filled = [function.variable(function.constant(0, "i1")) for _ in self.levels]
+            turn = frame["first block"] + step
             for panel, first_lane, lanes in self._each_panel(frame):
                 with function.when(self._is_live(frame, first_lane, lanes, first, count)):
-                    self._run_tile(frame, frame["first block"] + step, panel, first_lane, lanes, first, count)
+                    self._run_tile(frame, turn, filled, panel, first_lane, lanes, first, count)
         return frame["task panels"] * (self.kernel.panel * self.height)
 
-    def _run_tile(self, frame: Frame, turn: Value, panel: Value, *place: Value) -> None:
-        function, cautious = frame.function, frame.buffer(self._cautious)
+    def _run_tile(
+        self, frame: Frame, turn: Value, filled: list[Variable], panel: Value, *place: Value
+    ) -> None:
+        """Try each level in turn. A level's samples are only prepared once it needs them."""
+        function, (first_lane, lanes, first, count) = frame.function, place
         ending = function.variable(GAVE_UP)
-        if self._bold:
-            with function.when(cautious[panel].eq(DONE) | (turn & (CAUTION - 1)).eq(0)):
-                frame["last ending"] = cautious[panel]
-                ending.value = cautious[panel] = frame.call(self._bold, panel, *place)
-        with function.when(ending.value.eq(GAVE_UP)):
-            frame.call(self._plain, panel, *place)
+        for level, is_filled in zip(self.levels, filled, strict=True):
+            pauses = frame.buffer(level.pauses)
+            frame["pause"] = pause = larger(pauses[panel], 0)
+            with function.when(ending.value.eq(GAVE_UP) & (turn & pause).eq(0)):
+                with function.when(pauses[panel].eq(UNPACKED)):
+                    level.sides.panels.fill(frame, panel, first_lane, first_lane + lanes - 1)
+                with function.when(~is_filled.value):
+                    level.sides.stream.fill(frame, first, first + count - 1, blocks(count, 24) * 24)
+                    is_filled.value = function.constant(1, "i1")
+                ending.value = frame.call(level.routine, panel, *place)
+                longer = (2 * pause + 1 | CAUTION - 1) & level.longest_pause
+                pauses[panel] = select(ending.value.eq(DONE), 0, longer)
 
     def finish(self, frame: Frame) -> None:
         for panel, first_lane, lanes in self._each_panel(frame):

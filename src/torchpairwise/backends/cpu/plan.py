@@ -17,7 +17,7 @@ from ...formula.graph import COLUMN, PAIR, ROW, constant
 from ...formula.intervals import about_offset, gate
 from ...formula.program import Output, Program, Sizes, parse
 from ..lowering import lower, unroll
-from . import shorts
+from . import integers
 from .candidates import Candidates
 from .collecting import Collecting
 from .driver import Scheme, emit_interface
@@ -39,6 +39,8 @@ LONGEST_PRUNED = 6
 # Bold tiles prepare each sample further, which takes this many features and samples to repay.
 # A spread gains at any length, by shedding its gates.
 SHORTEST_BOLD, FEWEST_BOLD = 16, 32
+# A filter on bytes lets too much pass until a search has seen many samples.
+SHORTEST_COARSE, FEWEST_COARSE = 64, 2048
 # Each sample of the shorter side, after the first, takes this many features to make strips the faster way.
 FEATURES_PER_FEW = 4
 # Up to here a sum of blocks is accurate enough in float32.
@@ -60,14 +62,16 @@ def variant_for(
     shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
     few = _few(program, sizes)
     is_grid &= not few
-    is_bold = is_grid and shortest <= features <= shorts.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
+    is_bold = is_grid and shortest <= features <= integers.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
     is_bold = is_bold and not program.is_huge
+    is_long_search = not program.is_differentiable and features >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
     return Variant(
         target,
         dtype,
         storage,
         short=tuple((axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= unrolled),
         bold=is_bold,
+        coarse=is_bold and is_long_search and target.multiplies_bytes,
         dot_form=is_bold and min(features, laned // 2, streamed // 2) >= target.shortest_dot_form,
         deep=features > LONGEST_SHALLOW,
         narrow=is_grid and (laned * dtype.itemsize <= target.vector_bytes or program.is_huge),

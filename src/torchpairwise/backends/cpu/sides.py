@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...formula.graph import UNIFORM, Node, frontier
-from . import bits, shorts
-from .frame import Buffer, Frame, Kernel
+from . import bits, integers
+from .frame import LENGTH, Buffer, Frame, Kernel
 from .pointwise import Stored
 from .strip import Strip
 from .values import Operand, Pointer, Value, joined, larger, median, select, smaller
@@ -47,19 +48,21 @@ class Samples:
             capacity,
             consecutive,
         )
-        strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
-        featured = [node for node in nodes if node.feature is not None]
+        featured = [node for node in nodes if node.feature is not None and node.op != "integers"]
         for [(slot, sample)] in strip.points(featured) if featured else ():
             for node in featured:
                 if node.op == "words":
-                    (shorts if node.attribute == bits.SHORTS else bits).pack(
-                        sample, node, self.at(frame, node, slot)
-                    )
+                    bits.pack(sample, node, self.at(frame, node, slot))
             for feature in range(kernel.program.feature_count):
                 along = [node for node in featured if node.feature == feature]
                 for vectors, place, _ in sample.along(along, feature) if along else ():
                     for node, vector in zip(along, vectors, strict=True):
                         (self.at(frame, node, slot) + place).store(vector)
+        strip.buffers |= {node: self.at(frame, node) for node in featured}
+        for node in nodes:
+            if node.op == "integers":
+                integers.pack(strip, node, functools.partial(self.at, frame, node))
+        strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
 
     def at(self, frame: Frame, node: Node, slot: Operand = 0) -> Pointer:
         return frame.buffer(self.buffers[node]) + (
@@ -81,29 +84,39 @@ class Uniforms:
         self._centres = [_Centre(kernel, node, dict(self.stored)) for node in nodes if node.op == "centre"]
         self.stored |= {centre.node: functools.partial(centre.at) for centre in self._centres}
 
-    def fill(self, frame: Frame, streamed: Operand = 0) -> None:
+    def fill(self, frame: Frame) -> None:
         self._values.fill(frame, 0, 0, 1)
         for centre in self._centres:
-            centre.fill(frame, streamed)
+            centre.fill(frame)
 
 
 class _Centre:
-    """A median of medians of nine samples. Outliers do not move it, and whole numbers stay whole."""
+    """A median of medians of nine samples. Outliers do not move it, and whole numbers stay whole.
+
+    Its own noise would lengthen every sample by a tenth, so bytes, which can least afford that, take the mean
+    of several.
+    """
 
     def __init__(self, kernel: Kernel, node: Node, stored: Stored) -> None:
         self.node, (self._sampled,) = node, node.args
-        self._samples = Samples(kernel, self._sampled.axes, [self._sampled], 9, stored)
+        self._count = 8 if kernel.variant.coarse else 1
+        self._samples = Samples(kernel, self._sampled.axes, [self._sampled], 9 * self._count, stored)
 
     def at(self, frame: Frame) -> Pointer:
         return self._samples.at(frame, self._sampled)
 
-    def fill(self, frame: Frame, count: Operand) -> None:
-        width = frame.kernel.width
-        self._samples.fill(frame, count // 18, count - 1, 9, larger(count // 9, 1))
-        for place in frame.function.range(0, frame.features(self.node.feature), width):
-            values = [(self._samples.at(frame, self._sampled, slot) + place).load(width) for slot in range(9)]
-            values = [select(abs(value) < float("inf"), value, 0) for value in values]
-            (self.at(frame) + place).store(median(*(median(*values[n::3]) for n in range(3))))
+    def fill(self, frame: Frame) -> None:
+        function, width = frame.function, frame.kernel.width
+        length, taken = frame[LENGTH[self._sampled.axes]], 9 * self._count
+        self._samples.fill(frame, length // (2 * taken), length - 1, taken, larger(length // taken, 1))
+        for place in function.range(0, frame.features(self.node.feature), width):
+            mean = function.variable(function.constant(0, frame.kernel.real).broadcast(width))
+            for first in function.range(0, self._count):
+                rows = [self._samples.at(frame, self._sampled, first + n * self._count) for n in range(9)]
+                values = [(row + place).load(width) for row in rows]
+                values = [select(abs(value) < float("inf"), value, 0) for value in values]
+                mean.value += median(*(median(*values[n::3]) for n in range(3))) * (1 / self._count)
+            (self.at(frame) + place).store(mean.value)
 
 
 class Panels:
@@ -140,6 +153,13 @@ class Panels:
                     frame.call(
                         self._transposer, source, frame.pitch(node.feature), target, kernel.panel, length
                     )
+
+
+class Sides(NamedTuple):
+    """What one tile routine reads."""
+
+    panels: Panels
+    stream: Samples
 
 
 def transposer(kernel: Kernel) -> Frame:

@@ -71,7 +71,7 @@ class Strip:
     def _is_ready(self, node: Node) -> bool:
         return node in self.buffers or self._is_steady(node)
 
-    def _reserve(self) -> Pointer:
+    def reserve(self) -> Pointer:
         return self.frame.buffer(self.kernel.reserve(self.kernel.real, self._capacity + self.kernel.width))
 
     def lanes(
@@ -114,7 +114,7 @@ class Strip:
         """Have `point` read the scalars among or under `nodes`, instead of computing them alone."""
         scalars = frontier(nodes, lambda node: node.feature is None or self._is_ready(node))
         self._require(scalars)
-        self.store({node: self._reserve() for node in scalars if not self._is_ready(node)})
+        self.store({node: self.reserve() for node in scalars if not self._is_ready(node)})
 
     def points(self, nodes: Sequence[Node], together: int = 1) -> Iterator[list[tuple[Value, Pointwise]]]:
         """Loop over the slots `together` at a time, then over the rest, ready to evaluate `nodes`."""
@@ -139,7 +139,7 @@ class Strip:
 
         def pending(wanted: Callable[[Node], bool]) -> dict[Node, Pointer]:
             nodes = [node for node in waited if wanted(node) and not self._is_ready(node)]
-            return {node: (homes or {}).get(node) or self._reserve() for node in nodes}
+            return {node: (homes or {}).get(node) or self.reserve() for node in nodes}
 
         leaves = pending(lambda node: not node.args)
         for index in dict.fromkeys(map(_operand_of, leaves)):

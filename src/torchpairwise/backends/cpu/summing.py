@@ -117,10 +117,10 @@ class Summing:
 
 
 class Counting(Summing):
-    def __init__(self, kernel: Kernel, condition: Node, bold: bool = False) -> None:
-        super().__init__([[Output(decided(condition, kernel, bold))]])
-        self._condition = condition
+    def __init__(self, kernel: Kernel, condition: Node, boldness: int = 0) -> None:
+        super().__init__([[Output(decided(condition, kernel, boldness))]])
+        self._condition, self._boldness = condition, boldness
 
     def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
-        bold = Counting(kernel, self._condition, bold=True)
+        bold = Counting(kernel, self._condition, self._boldness + 1)
         return bold if bold.roots != self.roots else None

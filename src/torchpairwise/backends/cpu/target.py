@@ -24,6 +24,14 @@ class Target:
         return self.triple.startswith("x86")
 
     @property
+    def adds_bytes_in_fours(self) -> bool:
+        return any(map(self.has, ("avx512vnni", "avxvnni", "dotprod")))
+
+    @property
+    def multiplies_bytes(self) -> bool:
+        return self.adds_bytes_in_fours or (self.is_x86 and self.vector_bytes >= 32)
+
+    @property
     def shortest_dot_form(self) -> float:
         """Separate adders make `(a - b)²` nearly as fast as `a·b`, or quite as fast."""
         return {"znver3": 64, "znver4": 64, "znver5": math.inf}.get(self.cpu, 16)

@@ -16,16 +16,18 @@ from .bits import on_words
 from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
 from .frame import CACHE_LINE, Kernel, condensed_start
+from .integers import sum_products
 from .marks import Marks
 from .pointwise import Pointwise
 from .values import BITS, Operand, Pointer, Value, blocks, larger, smaller
 
 if TYPE_CHECKING:
     from .grid import Grid
+    from .sides import Sides
 
 
 def _has_stage(node: Node) -> bool:
-    return node.axes == PAIR and (node.op in STAGED_FOLDS or node.op in ("guarded", "operand"))
+    return node.axes == PAIR and (node.op in STAGED_FOLDS or node.op in ("guarded", "operand", "integer_sum"))
 
 
 def needed_in_tiles(roots: Sequence[Node], kernel: Kernel) -> list[Node]:
@@ -56,8 +58,8 @@ DONE, WASTEFUL, GAVE_UP = range(3)
 class Tile:
     """The routine `(panel, first lane, lanes, first streamed sample, count)`, while it is emitted."""
 
-    def __init__(self, grid: Grid) -> None:
-        self.grid, self.kernel = grid, grid.kernel
+    def __init__(self, grid: Grid, sides: Sides, boldness: int = 0) -> None:
+        self.grid, self.kernel, self.sides, self.boldness = grid, grid.kernel, sides, boldness
         self.frame = self.kernel.routine("tile", "i64", "i64", "i64", "i64", "i64", result="i64")
         self.function = self.frame.function
         self.function.returns(self.function.constant(DONE))
@@ -71,9 +73,9 @@ class Tile:
 
     def too_many(self, lone_pairs: Value) -> Value:
         """Whether these would cost more than boldness saves. In sixteenths of a cycle, roughly: a lone pair
-        costs 600 + 4D, and a pair of a tile D."""
+        costs 600 + 4D, and a pair of a tile D, which each step in boldness halves."""
         length = self.frame["features 0"]
-        return lone_pairs * (1200 + 8 * length) > self.count * self.kernel.panel * length
+        return lone_pairs * (600 + 4 * length << self.boldness) > self.count * self.kernel.panel * length
 
     def real_lanes(self) -> Value:
         """A bit for each lane that is not padding."""
@@ -97,11 +99,11 @@ class Tile:
 
     def pair(self, row: Value, lane: Value, known: dict[Node, Value] | None = None) -> Pointwise:
         grid, stored = self.grid, dict(self.grid.uniforms.stored)
-        for node in grid.stream.nodes:
-            stored[node] = functools.partial(grid.stream.at, node=node, slot=row)
-        for node in grid.panels.nodes:
+        for node in self.sides.stream.nodes:
+            stored[node] = functools.partial(self.sides.stream.at, node=node, slot=row)
+        for node in self.sides.panels.nodes:
             if node.feature is None:
-                stored[node] = functools.partial(grid.panels.at, node=node, panel=self.panel, lane=lane)
+                stored[node] = functools.partial(self.sides.panels.at, node=node, panel=self.panel, lane=lane)
         at = {grid.streamed: self.first + row, grid.laned: self.first_lane + lane}
         return Pointwise(self.frame, at, stored, known)
 
@@ -122,9 +124,9 @@ class Tile:
         if node.axes == UNIFORM:
             return grid.uniforms.stored[node](frame)[place]
         if node.axes == grid.streamed:
-            return grid.stream.at(frame, node, row)[place]
+            return self.sides.stream.at(frame, node, row)[place]
         if node.axes == grid.laned:
-            return self.load(grid.panels.at(frame, node, self.panel) + place * kernel.panel)
+            return self.load(self.sides.panels.at(frame, node, self.panel) + place * kernel.panel)
         numbers = self.function.lane_numbers(kernel.real, kernel.width, kernel.parts)
         ahead = numbers + (self.first_lane - self.first - row).to(kernel.real)
         return ahead if grid.laned == COLUMN else -ahead
@@ -155,6 +157,8 @@ class Tile:
                 self._guard(node, buffer)
             elif node.op == "operand":
                 self._gather(node.attribute, buffer)
+            elif node.op == "integer_sum":
+                sum_products(self, node, buffer)
             else:
                 self._fold(node, buffer)
             self.buffers[node] = buffer

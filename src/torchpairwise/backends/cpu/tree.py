@@ -61,7 +61,8 @@ class Tree(Grid):
 
     def _emit_walk(self) -> Frame:
         """Depth first, and into the nearer child first. The routine counts the leaves that it met."""
-        tile, panel = Tile(self), self.kernel.panel
+        (level,) = self.levels
+        tile, panel = Tile(self, level.sides), self.kernel.panel
         frame, function = tile.frame, tile.function
         nodes, lows = (
             function.allocate("i64", DEEPEST + 1),
@@ -85,8 +86,8 @@ class Tree(Grid):
                         first = (node - frame["leaves"]) * LEAF
                         count = smaller(frame["columns"] - first, LEAF)
                         frame["lowest index"] = lowest
-                        self.stream.fill(frame, first, first + count - 1, count)
-                        frame.call(self._plain, tile.panel, tile.first_lane, tile.lanes, first, count)
+                        level.sides.stream.fill(frame, first, first + count - 1, count)
+                        frame.call(level.routine, tile.panel, tile.first_lane, tile.lanes, first, count)
                         visited.value += 1
                         continue
                     (left_lives, left), (right_lives, right) = (self._box(tile, 2 * node + n) for n in (0, 1))
