@@ -115,14 +115,18 @@ class Candidates:
             # there are finer integers to turn to.
             with function.when(tile.frame["pause"].ne(0) | int(self._boldness > 1)):
                 tile.give_up_if(tile.too_many(marks.total()))
-        for row, lane in marks.each():
+
+        def is_live(row: Value, lane: Value) -> Value:
             value = values[row * panel + lane]
-            with function.when(self.may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")):
-                pair = tile.pair(row, lane, None if self._bounds else {self._entry: value})
-                eligible = function.constant(1, "i1")
-                for condition in self._late:
-                    eligible &= pair.scalar.truth(condition)
-                was_taken = offer(row, lane, pair.scalar(self._entry), eligible)
-                wasted.value += (~was_taken).to("i64")
+            return self.may_enter(value, bounds[lane]) if bounds else function.constant(1, "i1")
+
+        for row, lane, pair in marks.pairs(self._entry, is_live):
+            if self._bounds is None:
+                pair.scalar.known[self._entry] = values[row * panel + lane]
+            eligible = function.constant(1, "i1")
+            for condition in self._late:
+                eligible &= pair.scalar.truth(condition)
+            was_taken = offer(row, lane, pair.scalar(self._entry), eligible)
+            wasted.value += (~was_taken).to("i64")
         if self._boldness:
             function.returns(tile.too_many(wasted.value).to("i64") * WASTEFUL)

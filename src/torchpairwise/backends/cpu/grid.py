@@ -86,8 +86,19 @@ class Grid:
         for _ in range(kernel.variant.bold + kernel.variant.coarse):
             consumers += filter(None, [consumers[-1].bolder(kernel, self.streamed)])
         hoisted = [needed_in_tiles([*each.roots, *also_needed], kernel) for each in consumers]
+        # A search computes many pairs alone, which should not transform their two samples again.
+        is_search = len(consumers) > 1 and not kernel.program.is_differentiable
+        vectors = [
+            n for n in hoisted[0] if is_search and n.feature is not None and n.op not in ("operand", "words")
+        ]
+        for nodes in hoisted[1:]:
+            nodes += [n for n in vectors if n.axes == self.streamed and n not in nodes]
         self.transposer = transposer(kernel)
         self.uniforms = Uniforms(kernel, [node for nodes in hoisted for node in nodes])
+        vectors = [n for n in vectors if n.axes == self.laned]
+        self.transformed = Samples(
+            kernel, self.laned, vectors, MOST_PANELS * kernel.panel, self.uniforms.stored, "task lanes"
+        )
         # The boldest comes first.
         self.levels = [self._emit_level(n, consumers[n], hoisted[n]) for n in reversed(range(len(consumers)))]
 
@@ -129,6 +140,7 @@ class Grid:
         multiple = blocks(frame["threads"], items * splits)
         frame["groups"] = groups = smaller(blocks(groups, multiple) * multiple, panels)
         frame["panels"] = blocks(panels, larger(groups, 1))
+        frame["task lanes"] = frame["panels"] * kernel.panel
         frame["task state"] = frame["panels"] * frame["panel state"]
         frame["pairs per item"] = frame["rows"] * frame["columns"]
 
@@ -161,6 +173,9 @@ class Grid:
                 frame.buffer(level.pauses)[panel] = UNPACKED
         with frame.function.when(count > 0):
             self.uniforms.fill(frame)
+            if self.transformed.nodes:
+                last = smaller(end * self.kernel.panel, frame[LENGTH[self.laned]]) - 1
+                self.transformed.fill(frame, frame["first lane"], last, last + 1 - frame["first lane"])
             for panel, first_lane, lanes in self._each_panel(frame):
                 self.levels[0].sides.panels.fill(frame, panel, first_lane, first_lane + lanes - 1)
                 frame.buffer(self.levels[0].pauses)[panel] = 0

@@ -17,7 +17,7 @@ from ...formula.graph import COLUMN, PAIR, PLAIN, Node, Space, apply, constant, 
 from ..lowering import Format
 from .bits import BYTES, SHORTS, reinterpreted, word_axis
 from .target import Target
-from .values import Operand, Pointer, Type, Value, fma, intrinsic, larger, select, smaller
+from .values import Operand, Pointer, Type, Value, fma, intrinsic, joined, larger, select, smaller
 
 if TYPE_CHECKING:
     from .pointwise import Pointwise
@@ -72,11 +72,9 @@ def product(a: Rounded, b: Rounded) -> Node:
 
 def squared_doubt(side: Rounded) -> Node:
     """The error of a product is at most that of the two sides' doubts, for any positive `typical`."""
-    typical = constant(_BYTES_RESIDUAL)
-    if side.words.attribute == SHORTS:
-        typical = (
-            apply("sqrt", size(side.words.args[0].feature) / 12, attribute=PLAIN) / WIDTHS[SHORTS].longest
-        )
+    typical, feature = constant(_BYTES_RESIDUAL), side.words.args[0].feature
+    if side.words.attribute == SHORTS and feature is not None:
+        typical = apply("sqrt", size(feature) / 12, attribute=PLAIN) / WIDTHS[SHORTS].longest
     # The last factor covers the rounding of a long sum of residuals.
     return side.square * typical + side.residual * side.step * side.step * ((1 + 1 / typical) * 1.02)
 
@@ -111,18 +109,10 @@ def _round(sample: Pointwise, words: Node, target: Pointer) -> list[Value]:
     for place in function.range(0, frame.features(feature), per_word * lanes):
         scaled = (copy + place).load(lanes, per_word) * scale
         shifted = scaled + rounder
-        (target.cast(width.element) + place).store(_joined(shifted).as_integer().to(width.element))
+        (target.cast(width.element) + place).store(joined(shifted.split()).as_integer().to(width.element))
         residual = scaled - (shifted - rounder)
         residuals.value = fma(residual, residual, residuals.value)
-    return [step, _joined(residuals.value).reduce(operator.add), *sums]
-
-
-def _joined(value: Value) -> Value:
-    """The parts as one long vector."""
-    parts = value.split()
-    while len(parts) > 1:
-        parts = [a.shuffle(b, range(2 * a.type.lanes)) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
+    return [step, joined(residuals.value.split()).reduce(operator.add), *sums]
 
 
 def _measure(sample: Pointwise, words: Node, copy: Pointer, per_word: int) -> tuple[Value, list[Value]]:
@@ -133,13 +123,16 @@ def _measure(sample: Pointwise, words: Node, copy: Pointer, per_word: int) -> tu
     zeros = function.filled(zero, kernel.width, max(per_word // kernel.width, 2))
     total_type = "double" if kernel.variant.deep else kernel.real
     runs = [function.variable(zeros) for _ in words.args]
-    totals = [function.variable(_joined(zeros).to(total_type)) for _ in words.args]
-    highest, longest = function.variable(zero.broadcast(kernel.width)), function.variable(_joined(zeros))
+    totals = [function.variable(joined(zeros.split()).to(total_type)) for _ in words.args]
+    highest, longest = (
+        function.variable(zero.broadcast(kernel.width)),
+        function.variable(joined(zeros.split())),
+    )
 
     def end_run() -> None:
-        longest.value = larger(_by_accumulator(_joined(runs[0].value), per_word), longest.value)
+        longest.value = larger(_by_accumulator(joined(runs[0].value.split()), per_word), longest.value)
         for run, total in zip(runs, totals, strict=True):
-            total.value, run.value = total.value + _joined(run.value).to(total_type), zeros
+            total.value, run.value = total.value + joined(run.value.split()).to(total_type), zeros
 
     for vectors, place, mask in sample.along(words.args, words.args[0].feature):
         vector, *terms = (value if mask is None else select(mask, value, 0) for value in vectors)

@@ -62,9 +62,13 @@ def variant_for(
     shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
     few = _few(program, sizes)
     is_grid &= not few
-    is_bold = is_grid and shortest <= features <= integers.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
+    is_bold = (
+        is_grid and shortest <= features <= integers.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
+    )
     is_bold = is_bold and not program.is_huge
-    is_long_search = not program.is_differentiable and features >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
+    is_long_search = (
+        not program.is_differentiable and features >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
+    )
     return Variant(
         target,
         dtype,

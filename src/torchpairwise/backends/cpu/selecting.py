@@ -42,7 +42,7 @@ class Selecting:
         return (frame["list"] * (2 * self._keys.words) + _KEYS) * (8 * self._kernel.panel)
 
     def splits(self, frame: Frame, panels: Value, groups: Value, blocks_: Value) -> Value:
-        """Each share has to find its own best, but each group of panels prepares the streamed samples again."""
+        """Each share has to find its own best, but each group of panels prepares every column again."""
         kept = 8 * frame["list"] * panels * self._kernel.panel
         tasks = select(kept < blocks_ * self.height * frame["items"], groups, panels)
         worthwhile = blocks_ * self.height // (8 * larger(frame["list"], 128))

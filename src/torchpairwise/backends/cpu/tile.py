@@ -104,6 +104,10 @@ class Tile:
         for node in self.sides.panels.nodes:
             if node.feature is None:
                 stored[node] = functools.partial(self.sides.panels.at, node=node, panel=self.panel, lane=lane)
+        for node in grid.transformed.nodes:
+            stored[node] = functools.partial(
+                grid.transformed.at, node=node, slot=self.panel * self.kernel.panel + lane
+            )
         at = {grid.streamed: self.first + row, grid.laned: self.first_lane + lane}
         return Pointwise(self.frame, at, stored, known)
 
@@ -252,8 +256,8 @@ class Tile:
         marks = Marks(self, [fast, suspect], mark)
         if node.attribute == BOLD:
             self.give_up_if(self.too_many(marks.total()))
-        for row, lane in marks.each():
-            buffer[row * panel + lane] = self.pair(row, lane).scalar(exact)
+        for row, lane, pair in marks.pairs(exact):
+            buffer[row * panel + lane] = pair.scalar(exact)
 
     def _gather(self, index: int, buffer: Pointer) -> None:
         """Copy this tile of a pair tensor, along whichever axis is contiguous."""
