@@ -14,11 +14,12 @@ from .elementwise import Evaluator
 from .folding import BLOCK
 from .frame import Frame
 from .pointwise import Pointwise, Stored, folded
-from .values import Pointer, Value, joined, larger, select, smaller
+from .values import Operand, Pointer, Value, joined, larger, select, smaller
 
 # A sum over a strip is one block.
 LONGEST = BLOCK
 MOST_FUSED_FOLDS = 4
+_COSTLY = frozenset("sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2".split())
 # A pair of a strip costs about as much as this many in a tile.
 STRIP_COST = 4
 # Each stage reads the strip's samples again, which should find them in the second-level cache.
@@ -124,6 +125,31 @@ class Strip:
             yield [(top + n, self.point(top + n)) for n in range(together)]
         for slot in self.function.range(whole, self.count) if together > 1 else ():
             yield [(slot, self.point(slot))]
+
+    def remember(self, roots: Sequence[Node], slots: Callable[[Frame], Operand]) -> None:
+        """Store the costly vectors that several loops over the features would each compute."""
+        order = walk(roots, self._is_ready)
+        loops = [*roots, *(node.args[0] for node in order if node.op in FOLDS and not self._is_ready(node))]
+        shared: list[Node] = []
+        for node in reversed(order):
+            if node.op in _COSTLY and node.feature is not None and not self._is_ready(node):
+                reached = (walk([term], lambda n: n.feature is None or n in shared) for term in loops)
+                if sum(node in nodes for nodes in reached) > 1:
+                    shared.append(node)
+                    loops += node.args
+        for node in reversed(shared):
+            buffer = self.kernel.reserve(self.kernel.real, lambda frame, n=node: frame.pitch(n.feature) * slots(frame))  # type: ignore[misc]
+            self.store_vectors({node: self.frame.buffer(buffer)})
+
+    def store_vectors(self, buffers: Mapping[Node, Pointer]) -> None:
+        """Evaluate nodes that have features into buffers with a pitch for each slot."""
+        for feature in dict.fromkeys(node.feature for node in buffers):
+            alike = [node for node in buffers if node.feature == feature]
+            for [(slot, point)] in self.points(alike):
+                for vectors, place, _ in point.along(alike, feature):
+                    for node, vector in zip(alike, vectors, strict=True):
+                        (buffers[node] + (slot * self.frame.pitch(feature) + place)).store(vector)
+        self.buffers |= buffers
 
     def company(self, terms: Sequence[Node]) -> int:
         """How many slots a loop over the features takes together, so as not to wait for its additions."""

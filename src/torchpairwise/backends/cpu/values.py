@@ -92,6 +92,7 @@ class Value:
     __mod__ = _arithmetic("urem")
     __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
+    shifted_down = _arithmetic("lshr")  # unsigned
     __lt__, __le__ = _comparison("slt", "olt"), _comparison("sle", "ole")
     __gt__, __ge__ = _comparison("sgt", "ogt"), _comparison("sge", "oge")
     eq, ne = _comparison("eq", "oeq"), _comparison("ne", "une")

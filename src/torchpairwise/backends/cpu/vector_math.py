@@ -122,20 +122,16 @@ def _logarithm(x: Value, correction: Value | None = None) -> Value:
     bits = (x if correction is not None else select(subnormal, x * 2.0**form.mantissa, x)).as_integer()
     # Split at √½, so that the mantissa is on either side of 1.
     shifted = bits - x.like(math.sqrt(0.5)).as_integer()
-    exponent = shifted >> form.mantissa
-    f = (bits - (exponent << form.mantissa)).view(element) - 1
-    n = exponent.to("i32").to(element)
+    # Below AVX-512 there is neither a signed shift nor a conversion for 64 bits, so the exponent is biased.
+    biased = (shifted + x.like(1).as_integer()).shifted_down(form.mantissa)
+    f = (bits - (shifted & -(2**form.mantissa))).view(element) - 1
+    n = (biased | x.like(form.rounder).as_integer()).view(element) - (form.rounder + form.bias)
     if correction is None:
         n = select(subnormal, n - form.mantissa, n)
-    else:
-        f = select(
-            exponent.eq(0),
-            f + correction,
-            select(abs(n) < 2, fma(correction, 1 - 0.75 * n + 0.25 * n * n, f), f),
-        )
     s = f / (f + 2)
     z = s * s
-    result = fma(n, high, fma(n, low, fma(s, fma(_polynomial("atanh", z), z, -f), f)))
+    small = n * low if correction is None else fma(n, low, correction / x)
+    result = fma(n, high, fma(s, fma(_polynomial("atanh", z), z, -f), small) + f)
     special = select(x.eq(0), -math.inf, select(x < 0, math.nan, x))
     return select((x > 0) & (x < math.inf), result, special)
 
