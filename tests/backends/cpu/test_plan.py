@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from engine_jobs import CONSUMERS, Shape, job_for, python_command
-from torchpairwise.backends.cpu import launch, plan, target
+from torchpairwise.backends.cpu import launch, plan, target, variants
 from torchpairwise.formula.program import measure, parse, results
 
 F32, F64 = torch.float32, torch.float64
@@ -21,7 +21,7 @@ ELF_MACHINES = {"avx512": 62, "neon": 183}
 def compiled(job, dtype, processor):
     program = parse(job.text)
     sizes = measure(program, [tensor.shape for tensor in job.tensors])
-    variant = plan.variant_for(program, sizes, processor, dtype, tuple(t.dtype for t in job.tensors))
+    variant = variants.variant_for(program, sizes, processor, dtype, tuple(t.dtype for t in job.tensors))
     emitted = plan.emit(job.text, variant)
     return plan.object_code(emitted.ir, processor), emitted.messages, sizes
 

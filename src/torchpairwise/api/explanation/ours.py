@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ... import backends
-from ...backends.cpu import plan, target
+from ...backends.cpu import plan, target, variants
 from ...catalog import FUNCTIONS as FUNCTIONS
 from ...catalog.entry import Entry, Metric
 from ...formula.graph import COLUMN, ROW
@@ -130,7 +130,7 @@ def _expression(expression: Expression, device: torch.device, code: bool) -> lis
         return [*lines, "", kernel.function.src] if code else lines
     processor = target.runnable(chosen[7:]) if chosen.startswith("native:") else target.host()
     storage = tuple(getattr(x, "dtype", expression.arithmetic) for x in expression.operands)
-    variant = plan.variant_for(program, sizes, processor, expression.arithmetic, storage)
+    variant = variants.variant_for(program, sizes, processor, expression.arithmetic, storage)
     summary = f"{str(variant.dtype)[6:]} in {8 * processor.vector_bytes}-bit vectors, for {processor.cpu}"
     lines += field("kernel", summary + ", with the features unrolled" * bool(variant.short))
     return [*lines, "", plan.emit(expression.text, variant).ir] if code else lines

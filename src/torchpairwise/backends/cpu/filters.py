@@ -54,6 +54,8 @@ def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
         and (ends := _ends(folds[0], kernel, boldness))
         and (sign := _direction(inner, folds[0]))
     ):
+        if kernel.variant.few:
+            ends = [apply("unpacked", folds[0])] * 2
         low, high = (substitute([inner], {folds[0]: end})[0] for end in ends[::sign])
         return Bounds(low, high, squared)
     # An unrolled sum is rounded alike wherever it is computed.

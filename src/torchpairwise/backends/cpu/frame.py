@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -52,7 +53,7 @@ class Variant:
     dot_form: bool = False
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector
-    few: int = 0  # ROW or COLUMN, if that side has so few samples that the features go in the lanes
+    few: int = 0  # ROW or COLUMN, if that side has too few samples to repay packing the other
     long: bool = False  # too many samples for a 32-bit index
     pruned: bool = False  # the samples are in spatial order, and the first operands describe their tree
 
@@ -86,6 +87,8 @@ class Kernel:
         self.slots: dict[str, int] = {}
         self.buffers: list[Buffer] = []
         self.messages: list[str] = []
+        # Emits a routine the first time that it is asked for.
+        self.shared: Callable[[Callable[[Kernel], Frame]], Frame] = functools.cache(lambda emit: emit(self))
 
     def routine(self, name: str, *arguments: str, result: str = "void") -> Frame:
         """A function whose first argument is the worker's frame."""

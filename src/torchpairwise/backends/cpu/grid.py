@@ -15,7 +15,7 @@ from ...formula.intervals import Interval, about_offset, possible
 from .builder import Variable
 from .frame import LENGTH, Buffer, Frame, Kernel
 from .pointwise import Pointwise
-from .sides import Panels, Samples, Sides, Uniforms, transposer
+from .sides import Panels, Samples, Sides, Uniforms
 from .tile import DONE, GAVE_UP, Tile, needed_in_tiles
 from .values import Operand, Pointer, Value, blocks, intrinsic, larger, select, share, smaller
 
@@ -93,7 +93,6 @@ class Grid:
         ]
         for nodes in hoisted[1:]:
             nodes += [n for n in vectors if n.axes == self.streamed and n not in nodes]
-        self.transposer = transposer(kernel)
         self.uniforms = Uniforms(kernel, [node for nodes in hoisted for node in nodes])
         vectors = [n for n in vectors if n.axes == self.laned]
         self.transformed = Samples(
@@ -106,7 +105,7 @@ class Grid:
         kernel, stored = self.kernel, self.uniforms.stored
         laned, streamed = ([n for n in hoisted if n.axes == axis] for axis in (self.laned, self.streamed))
         sides = Sides(
-            Panels(kernel, self.laned, laned, stored, self.transposer),
+            Panels(kernel, self.laned, laned, stored),
             Samples(kernel, self.streamed, streamed, self.height, stored),
         )
         tile = Tile(self, sides, boldness)
@@ -205,7 +204,8 @@ class Grid:
     ) -> None:
         """Try each level in turn. A level's samples are only prepared once it needs them."""
         function, (first_lane, lanes, first, count) = frame.function, place
-        ending = function.variable(GAVE_UP)
+        # A register tile has up to 8 rows, a number that divides 24.
+        ending, padded = function.variable(GAVE_UP), smaller(blocks(count, 24) * 24, count + 7)
         for level, is_filled in zip(self.levels, filled, strict=True):
             pauses = frame.buffer(level.pauses)
             frame["pause"] = pause = larger(pauses[panel], 0)
@@ -213,7 +213,7 @@ class Grid:
                 with function.when(pauses[panel].eq(UNPACKED)):
                     level.sides.panels.fill(frame, panel, first_lane, first_lane + lanes - 1)
                 with function.when(~is_filled.value):
-                    level.sides.stream.fill(frame, first, first + count - 1, blocks(count, 24) * 24)
+                    level.sides.stream.fill(frame, first, first + count - 1, padded)
                     is_filled.value = function.constant(1, "i1")
                 ending.value = frame.call(level.routine, panel, *place)
                 longer = (2 * pause + 1 | CAUTION - 1) & level.longest_pause

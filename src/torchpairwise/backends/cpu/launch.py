@@ -24,7 +24,8 @@ from . import target
 from .driver import share_done
 from .frame import CACHE_LINE, ELEMENTS
 from .listed import sums_in_place
-from .plan import Plan, load, pruned_variant, variant_for
+from .plan import Plan, load
+from .variants import pruned_variant, variant_for
 
 SLICE_SECONDS = 0.1
 # In pairs times features for each thread: milliseconds for the usual formula, a slice for the slowest.

@@ -11,102 +11,26 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
-
-from ...formula.graph import COLUMN, PAIR, ROW, constant
+from ...formula.graph import PAIR, constant
 from ...formula.intervals import about_offset, gate
-from ...formula.program import Output, Program, Sizes, parse
+from ...formula.program import Output, parse
 from ..lowering import lower, unroll
-from . import integers
 from .candidates import Candidates
 from .collecting import Collecting
 from .driver import Scheme, emit_interface
 from .exponential import Exponential, weighted
 from .folding import folding
 from .frame import Kernel, Variant
-from .grid import Consumer, Grid, laned_axis
+from .grid import Consumer, Grid
 from .listed import Listed
 from .selecting import Selecting
 from .storing import Storing
 from .summing import Counting, Summing
 from .target import Target, load_llvm
-from .thin import MOST_FEW, Thin, ThinSums
+from .thin import Thin, ThinSums
 from .tree import Tree
 
-LONGEST_UNROLLED = 4
-# A search has no register tile to fill, and pruning it pays up to here.
-LONGEST_PRUNED = 6
-# Bold tiles prepare each sample further, which takes this many features and samples to repay.
-# A spread gains at any length, by shedding its gates.
-SHORTEST_BOLD, FEWEST_BOLD = 16, 32
-# A filter on bytes lets too much pass until a search has seen many samples.
-SHORTEST_COARSE, FEWEST_COARSE = 64, 2048
-# Each sample of the shorter side, after the first, takes this many features to make strips the faster way.
-FEATURES_PER_FEW = 4
-# Up to here a sum of blocks is accurate enough in float32.
-LONGEST_SHALLOW = 2048
 LIBRARIES_PER_LINKER = 32
-
-
-def variant_for(
-    program: Program, sizes: Sizes, target: Target, dtype: torch.dtype, storage: tuple[torch.dtype, ...]
-) -> Variant:
-    """The variant that suits these sizes. It is right for any others with the same short feature axes."""
-    laned, streamed = (
-        (sizes.rows, sizes.columns) if laned_axis(program.keep) == 1 else (sizes.columns, sizes.rows)
-    )
-    is_grid = program.pairs not in ("listed", "rows")
-    features = max(sizes.features, default=0)
-    unrolled = LONGEST_UNROLLED if program.is_differentiable else LONGEST_PRUNED
-    is_spread = program.keep != PAIR and any(output.feature is not None for output in program.outputs)
-    shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
-    few = _few(program, sizes)
-    is_grid &= not few
-    is_bold = (
-        is_grid and shortest <= features <= integers.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
-    )
-    is_bold = is_bold and not program.is_huge
-    is_long_search = (
-        not program.is_differentiable and features >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
-    )
-    return Variant(
-        target,
-        dtype,
-        storage,
-        short=tuple((axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= unrolled),
-        bold=is_bold,
-        coarse=is_bold and is_long_search and target.multiplies_bytes,
-        dot_form=is_bold and min(features, laned // 2, streamed // 2) >= target.shortest_dot_form,
-        deep=features > LONGEST_SHALLOW,
-        narrow=is_grid and (laned * dtype.itemsize <= target.vector_bytes or program.is_huge),
-        few=few,
-        long=program.selects and streamed >= 2**32,
-    )
-
-
-def _few(program: Program, sizes: Sizes) -> int:
-    """The side that has too few samples to repay packing the other, if any."""
-    if program.pairs != "grid" or not program.is_differentiable:
-        return 0
-    counts = {ROW: sizes.rows, COLUMN: sizes.columns}
-    fewest = min(counts.values())
-    side = ROW if sizes.rows == fewest else COLUMN
-    if fewest > 2 and counts.get(program.keep, math.inf) < MOST_FEW:
-        side = program.keep
-    if program.reduction == "exponential" and side != ROW:
-        return 0
-    return (
-        side
-        if 0 < fewest < MOST_FEW and max(sizes.features, default=0) >= FEATURES_PER_FEW * (fewest - 1)
-        else 0
-    )
-
-
-def pruned_variant(
-    program: Program, sizes: Sizes, target: Target, dtype: torch.dtype, storage: tuple[torch.dtype, ...]
-) -> Variant:
-    """Few lanes keep the box around a panel's rows small."""
-    return Variant(target, dtype, storage, tuple(enumerate(sizes.features)), narrow=True, pruned=True)
 
 
 def lowered(kernel: Kernel) -> list[list[Output]]:

@@ -16,9 +16,10 @@ from ...formula.program import Output, Program, measure, parse, serialize
 from . import launch
 from .frame import Kernel, Variant
 from .ordering import spatial_order
-from .plan import LONGEST_PRUNED, lowered
+from .plan import lowered
 from .target import Target, host
 from .tree import LEAF, box_ends
+from .variants import LONGEST_PRUNED
 
 # With fewer samples on a side, or fewer pairs, looking at every pair is faster than ordering the points.
 FEWEST_SAMPLES, FEWEST_PAIRS = 1024, 2**23

@@ -43,7 +43,7 @@ class Results:
         strip: Strip,
         length: Value,
         place_of: Callable[[Value], Value],
-        adds: Value | None,
+        adds: Value | None = None,
         consecutive: bool = False,
     ) -> None:
         """Store each slot's outputs at its place, or where `adds` holds add them to what is there."""

@@ -11,7 +11,8 @@ from . import bits, integers
 from .frame import LENGTH, Buffer, Frame, Kernel
 from .pointwise import Stored
 from .strip import Strip
-from .values import Operand, Pointer, Value, joined, larger, median, select, smaller
+from .transposing import transpose
+from .values import Operand, Pointer, Value, larger, median, select, smaller
 
 
 class Samples:
@@ -29,10 +30,13 @@ class Samples:
         stored: Stored,
         in_use: str = "",
     ) -> None:
+        def slots(frame: Frame) -> Operand:
+            return frame[in_use] if in_use else capacity
+
         def size(node: Node, frame: Frame) -> Operand:
-            if node.feature is None:
-                return capacity + kernel.width
-            return frame.pitch(node.feature) * (frame[in_use] if in_use else capacity)
+            return (
+                capacity + kernel.width if node.feature is None else frame.pitch(node.feature) * slots(frame)
+            )
 
         self.nodes = nodes
         self.buffers = {node: kernel.reserve(kernel.real, functools.partial(size, node)) for node in nodes}
@@ -48,17 +52,15 @@ class Samples:
             capacity,
             consecutive,
         )
-        featured = [node for node in nodes if node.feature is not None and node.op != "integers"]
-        for [(slot, sample)] in strip.points(featured) if featured else ():
-            for node in featured:
-                if node.op == "words":
-                    bits.pack(sample, node, self.at(frame, node, slot))
-            for feature in range(kernel.program.feature_count):
-                along = [node for node in featured if node.feature == feature]
-                for vectors, place, _ in sample.along(along, feature) if along else ():
-                    for node, vector in zip(along, vectors, strict=True):
-                        (self.at(frame, node, slot) + place).store(vector)
-        strip.buffers |= {node: self.at(frame, node) for node in featured}
+        strip.remember(nodes, slots)
+        vectors = [
+            node for node in nodes if node.feature is not None and node.op not in ("words", "integers")
+        ]
+        strip.store_vectors({node: self.at(frame, node) for node in vectors})
+        words = [node for node in nodes if node.op == "words"]
+        for [(slot, sample)] in strip.points(words) if words else ():
+            for node in words:
+                bits.pack(sample, node, self.at(frame, node, slot))
         for node in nodes:
             if node.op == "integers":
                 integers.pack(strip, node, functools.partial(self.at, frame, node))
@@ -122,11 +124,9 @@ class _Centre:
 class Panels:
     """The values of `nodes` with a different sample in each lane, feature after feature."""
 
-    def __init__(
-        self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored, transposer: Frame
-    ) -> None:
+    def __init__(self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored) -> None:
         self._staged = Samples(kernel, axis, nodes, kernel.width, stored)
-        self.nodes, self._transposer = nodes, transposer
+        self.nodes = nodes
         self._buffers = {node: self._reserve(kernel, node) for node in nodes}
 
     def _reserve(self, kernel: Kernel, node: Node) -> Buffer:
@@ -150,9 +150,7 @@ class Panels:
                     target.store(source.load(kernel.width))
                 else:
                     length = frame.features(node.feature)
-                    frame.call(
-                        self._transposer, source, frame.pitch(node.feature), target, kernel.panel, length
-                    )
+                    transpose(frame, source, frame.pitch(node.feature), target, kernel.panel, length)
 
 
 class Sides(NamedTuple):
@@ -160,34 +158,3 @@ class Sides(NamedTuple):
 
     panels: Panels
     stream: Samples
-
-
-def transposer(kernel: Kernel) -> Frame:
-    """The routine `(source, pitch, target, pitch, length)` that turns a vector's worth of rows into columns.
-
-    Both buffers need room for `length` rounded up to 16 bytes.
-    """
-    frame = kernel.routine("transpose", "ptr", "i64", "ptr", "i64", "i64")
-    source, source_pitch, target, target_pitch, length = frame.arguments
-    # Shuffles are fast within 16 bytes, so the loads put those pieces in their places.
-    piece = 16 // kernel.variant.dtype.itemsize
-    for place in frame.function.range(0, length, piece):
-        pieces = [
-            (Pointer(source, kernel.real) + (source_pitch * n + place)).load(piece)
-            for n in range(kernel.width)
-        ]
-        for n, column in enumerate(_transposed([joined(pieces[n::piece]) for n in range(piece)])):
-            (Pointer(target, kernel.real) + (place + n) * target_pitch).store(column)
-    return frame
-
-
-def _transposed(rows: list[Value]) -> list[Value]:
-    """Transposes each square of `rows`. A round interleaves the first half of them with the second."""
-    side, width = len(rows), rows[0].type.lanes
-    orders = [
-        [lane - lane % side + start + lane % side // 2 + lane % 2 * width for lane in range(width)]
-        for start in (0, side // 2)
-    ]
-    for _ in range(side.bit_length() - 1):
-        rows = [rows[n].shuffle(rows[n + side // 2], order) for n in range(side // 2) for order in orders]
-    return rows

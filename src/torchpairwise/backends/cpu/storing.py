@@ -8,6 +8,7 @@ from ...formula.graph import Node
 from ..splitting import with_split_forms
 from .frame import Frame, Kernel, condensed_start
 from .tile import Tile
+from .transposing import transpose
 from .values import Operand, Pointer, Value, blocks, larger, select, smaller
 
 
@@ -79,9 +80,7 @@ def _mirror(tile: Tile, entries: Pointer, result: Pointer) -> None:
     frame, function, kernel, height = tile.frame, tile.function, tile.kernel, tile.grid.height
     turned = tile.reserve()
     for row in function.range(0, tile.count, kernel.width):
-        frame.call(
-            tile.grid.transposer, entries + row * kernel.panel, kernel.panel, turned + row, height, tile.lanes
-        )
+        transpose(frame, entries + row * kernel.panel, kernel.panel, turned + row, height, tile.lanes)
     for lane in function.range(0, tile.lanes):
         index = tile.first_lane + lane
         count = smaller(index - tile.first, tile.count)

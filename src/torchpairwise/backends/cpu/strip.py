@@ -138,7 +138,9 @@ class Strip:
                     shared.append(node)
                     loops += node.args
         for node in reversed(shared):
-            buffer = self.kernel.reserve(self.kernel.real, lambda frame, n=node: frame.pitch(n.feature) * slots(frame))  # type: ignore[misc]
+            buffer = self.kernel.reserve(
+                self.kernel.real, lambda frame, n=node: frame.pitch(n.feature) * slots(frame)
+            )  # type: ignore[misc]
             self.store_vectors({node: self.frame.buffer(buffer)})
 
     def store_vectors(self, buffers: Mapping[Node, Pointer]) -> None:
@@ -201,14 +203,17 @@ class Strip:
                 buffer[slot] = point.scalar(node)
         self.buffers |= buffers
 
-    def _fold(self, buffers: dict[Node, Pointer]) -> None:
-        terms = [node.args[0] for node in buffers]
+    def folds(self, nodes: Sequence[Node]) -> Iterator[tuple[Value, list[Value]]]:
+        """Loop over the slots, with the values of folds that share a feature axis."""
+        terms = [node.args[0] for node in nodes]
         for group in self.points(terms, self.company(terms)):
-            for (slot, _), values in zip(
-                group, folded([point for _, point in group], list(buffers)), strict=True
-            ):
-                for buffer, value in zip(buffers.values(), values, strict=True):
-                    buffer[slot] = value
+            slots, points = zip(*group, strict=True)
+            yield from zip(slots, folded(points, nodes), strict=True)
+
+    def _fold(self, buffers: dict[Node, Pointer]) -> None:
+        for slot, values in self.folds(list(buffers)):
+            for buffer, value in zip(buffers.values(), values, strict=True):
+                buffer[slot] = value
         self.buffers |= buffers
 
     def _guard(self, node: Node, buffer: Pointer) -> None:

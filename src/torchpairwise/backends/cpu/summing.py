@@ -15,10 +15,11 @@ from . import spreads
 from .filters import decided
 from .folding import SUM, TOTAL
 from .frame import LENGTH, Frame, Kernel
-from .grid import laned_axis
+from .grid import CAUTION, laned_axis
 from .spreads import Spread
 from .tile import Tile
-from .values import Operand, Pointer, Value, smaller
+from .transposing import transpose
+from .values import Operand, Pointer, Value, blocks, smaller
 
 # The streamed side is split until there are this many tasks. Threads must not decide it: it moves the bits.
 ENOUGH_TASKS = 64
@@ -57,8 +58,11 @@ class Summing:
     def state_bytes(self, frame: Frame) -> Operand:
         return self._starts(frame)[-1] * (8 * frame.kernel.panel)
 
-    def splits(self, frame: Frame, panels: Value, groups: Value, blocks: Value) -> Value:
-        return smaller(ENOUGH_TASKS // panels, blocks // 8)
+    def splits(self, frame: Frame, panels: Value, groups: Value, count: Value) -> Value:
+        # Without bold tiles, long samples make even one block worth a task.
+        length = sum(frame.features(feature) for feature in range(frame.kernel.program.feature_count))
+        shortest = CAUTION if frame.kernel.variant.bold else blocks(count.like(64 * CAUTION), length + 64)
+        return smaller(ENOUGH_TASKS // panels, count // shortest)
 
     def _vectors(self, frame: Frame) -> Iterator[Value]:
         return frame.function.range(0, self._starts(frame)[-1] * frame.kernel.panel, frame.kernel.width)
@@ -109,11 +113,33 @@ class Summing:
             start, *_ = (next(starts) for _ in outputs)
             width = frame.features(outputs[0].feature) * len(outputs)
             result = frame.result(index, element, frame[LENGTH[laned]] * width)
+            if outputs[0].feature is not None:
+                self._turn(
+                    frame,
+                    state.cast("double") + start * kernel.panel,
+                    outputs[0].feature,
+                    result + first_lane * width,
+                    lanes,
+                )
+                continue
             for lane in function.range(0, lanes):
                 sample = frame.original(laned, first_lane + lane)
-                for place in function.range(0, width):
+                for place in range(len(outputs)):
                     total = state.cast("double")[(place + start) * kernel.panel + lane]
                     result[sample * width + place] = total.to(element)
+
+    def _turn(self, frame: Frame, totals: Pointer, feature: int, result: Pointer, lanes: Value) -> None:
+        """Write a panel's totals along a feature axis as a row for each lane."""
+        kernel, function, length = frame.kernel, frame.function, frame[f"features {feature}"]
+        rounded = function.allocate(kernel.real, kernel.width * kernel.panel)
+        rows = frame.buffer(kernel.reserve(kernel.real, lambda frame: frame.pitch(feature) * kernel.panel))
+        for top in function.range(0, length, kernel.width):
+            for place in function.range(0, kernel.width * kernel.panel, kernel.panel):
+                total = (totals + (top * kernel.panel + place)).load(kernel.width, kernel.parts)
+                (rounded + place).store(total.to(kernel.real))
+            transpose(frame, rounded, kernel.panel, rows + top, frame.pitch(feature), lanes)
+        for lane in function.range(0, lanes):
+            (result + lane * length).copy(rows + lane * frame.pitch(feature), length, kernel.width)
 
 
 class Counting(Summing):

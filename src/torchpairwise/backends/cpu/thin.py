@@ -14,7 +14,7 @@ from ...formula.program import Output
 from . import vector_math
 from .exponential import SHIFT, shift_for
 from .folding import SUM, TOTAL
-from .frame import LENGTH, Frame, Kernel
+from .frame import LENGTH, Frame, Kernel, condensed_start
 from .pointwise import fixed, places
 from .results import Results
 from .sides import Samples, Uniforms
@@ -45,10 +45,8 @@ class Thin:
 
     def divide(self, frame: Frame) -> None:
         frame["many"], frame["few"] = frame[LENGTH[self._many]], frame[LENGTH[self._few]] if self._few else 1
-        frame["strip"], frame["pairs per item"] = (
-            strip_length(frame),
-            STRIP_COST * frame["many"] * frame["few"],
-        )
+        frame["strip"] = strip_length(frame)
+        frame["pairs per item"] = STRIP_COST * frame["many"] * frame["few"]
         self._divide(frame, larger(frame["items"], 1))
 
     def _divide(self, frame: Frame, items: Value) -> None:
@@ -74,32 +72,51 @@ class Thin:
         if many := self._sides.get(self._many):
             many.fill(frame, first, first + count - 1, count)
         for index in frame.function.range(frame["low"], frame["high"]):
-            self._consume(self._strip(frame, index, first, count), index)
+            skipped, end = self._span(index - first, count)
+            with frame.function.when(skipped < end):
+                self._consume(self._strip(frame, index, first, skipped, end - skipped), index)
         return STRIP_COST * count * frame["few"]
 
-    def _strip(self, frame: Frame, index: Value, first: Value, count: Value) -> Strip:
-        def at(slot: Value) -> dict[int, Value]:
-            return {self._few: index, self._many: first + slot}
+    def _span(self, diagonal: Value, count: Value) -> tuple[Value, Value]:
+        """The slots that are in the upper triangle, if only that is wanted."""
+        pairs, zero = self._kernel.program.pairs, count.like(0)
+        if pairs in ("grid", "rows"):
+            return zero, count
+        if self._few == COLUMN:
+            return zero, smaller(diagonal, count)
+        return larger(diagonal + (pairs == "condensed"), 0), count
 
-        strip = Strip(frame, self._many, at, count, self._uniforms.stored, consecutive=count)
+    def _strip(self, frame: Frame, index: Value, first: Value, skipped: Value, count: Value) -> Strip:
+        def at(slot: Value) -> dict[int, Value]:
+            return {self._few: index, self._many: first + skipped + slot}
+
+        consecutive = None if self._kernel.program.flat_pairs else count
+        strip = Strip(frame, self._many, at, count, self._uniforms.stored, consecutive=consecutive)
         if few := self._sides.get(self._few):
             strip.stored |= {node: fixed(few.at(frame, node, index - frame["low"])) for node in few.nodes}
         if many := self._sides.get(self._many):
-            strip.buffers |= {node: many.at(frame, node) for node in many.nodes}
+            strip.buffers |= {node: many.at(frame, node, skipped) for node in many.nodes}
+        if not self._few:
+            strip.remember(self._results.roots, lambda frame: frame["strip"])
         return strip
 
     def _consume(self, strip: Strip, index: Value) -> None:
-        frame = strip.frame
-        if self._kernel.program.keep != PAIR:
-            adds = index > 0 if self._few else None
-            self._results.write(strip, frame["many"], lambda slot: strip.at(slot)[self._many], adds, True)
-            return
+        frame, program, write = strip.frame, self._kernel.program, self._results.write
 
-        def place_of(slot: Value) -> Value:
-            at = strip.at(slot)
-            return at[ROW] * frame["columns"] + at[COLUMN]
+        def other(slot: Value) -> Value:
+            return strip.at(slot)[self._many]
 
-        self._results.write(strip, frame["many"] * frame["few"], place_of, None, self._few == ROW)
+        if program.keep != PAIR:
+            write(strip, frame["many"], other, index > 0 if self._few else None, consecutive=True)
+        elif program.pairs == "condensed":
+            start = condensed_start(frame, index)
+            write(strip, frame["pairs"], lambda slot: start + other(slot), consecutive=True)
+        else:
+            size = frame["many"] * frame["few"]
+            if self._few == ROW:
+                write(strip, size, lambda slot: index * frame["many"] + other(slot), consecutive=True)
+            if self._few == COLUMN or program.pairs == "symmetric":
+                write(strip, size, lambda slot: other(slot) * frame["few"] + index)
 
     def finish(self, frame: Frame) -> None:
         """The steps have written everything."""

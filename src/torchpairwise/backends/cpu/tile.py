@@ -19,25 +19,32 @@ from .frame import CACHE_LINE, Kernel, condensed_start
 from .integers import sum_products
 from .marks import Marks
 from .pointwise import Pointwise
+from .strip import Strip
+from .transposing import transpose
 from .values import BITS, Operand, Pointer, Value, blocks, larger, smaller
 
 if TYPE_CHECKING:
     from .grid import Grid
     from .sides import Sides
 
+_OTHER_STAGES = ("guarded", "operand", "integer_sum", "unpacked")
+
 
 def _has_stage(node: Node) -> bool:
-    return node.axes == PAIR and (node.op in STAGED_FOLDS or node.op in ("guarded", "operand", "integer_sum"))
+    return node.axes == PAIR and (node.op in STAGED_FOLDS or node.op in _OTHER_STAGES)
 
 
 def needed_in_tiles(roots: Sequence[Node], kernel: Kernel) -> list[Node]:
     """The one-sided values that the stages for `roots` read."""
 
     def ends(node: Node) -> bool:
-        return node.axes != PAIR or node.op == "guarded" or on_words(node, kernel) is not node
+        return node.axes != PAIR or node.op in ("guarded", "unpacked") or on_words(node, kernel) is not node
 
     found: dict[Node, None] = {}
     for node in frontier(roots, ends):
+        if node.op == "unpacked":
+            found.update(dict.fromkeys(one_sided_scalars(node)))
+            continue
         inner = node.args[:2] if node.op == "guarded" else on_words(node, kernel).args
         found.update(dict.fromkeys(needed_in_tiles(inner, kernel) if node.axes == PAIR else [node]))
         if node.op == "guarded" and node.axes == PAIR:
@@ -108,8 +115,10 @@ class Tile:
             stored[node] = functools.partial(
                 grid.transformed.at, node=node, slot=self.panel * self.kernel.panel + lane
             )
-        at = {grid.streamed: self.first + row, grid.laned: self.first_lane + lane}
-        return Pointwise(self.frame, at, stored, known)
+        return Pointwise(self.frame, self._indices(row, lane), stored, known)
+
+    def _indices(self, row: Value, lane: Value) -> dict[int, Value]:
+        return {self.grid.streamed: self.first + row, self.grid.laned: self.first_lane + lane}
 
     def is_source(self, node: Node) -> bool:
         return node.axes != PAIR or node in self.buffers or node in self.given
@@ -161,6 +170,8 @@ class Tile:
                 self._guard(node, buffer)
             elif node.op == "operand":
                 self._gather(node.attribute, buffer)
+            elif node.op == "unpacked":
+                self._fold_in_strips(node.args[0], buffer)
             elif node.op == "integer_sum":
                 sum_products(self, node, buffer)
             else:
@@ -245,6 +256,19 @@ class Tile:
             for row in function.range(0, self.count):
                 (buffer + row * panel).store(self.load(totals + row * panel).to(buffer.element))
 
+    def _fold_in_strips(self, node: Node, buffer: Pointer) -> None:
+        """Lane by lane and straight from the operands, to the same bits as for a lone pair."""
+        stream, first = self.sides.stream, self.function.constant(0)
+        for lane in self.function.range(0, self.lanes):
+            stored = {
+                node: home for node, home in self.pair(first, lane).stored.items() if node not in stream.nodes
+            }
+            at = functools.partial(self._indices, lane=lane)
+            strip = Strip(self.frame, self.grid.streamed, at, self.count, stored, self.grid.height)
+            strip.buffers |= {node: stream.at(self.frame, node) for node in stream.nodes}
+            for row, (value,) in strip.folds([node]):
+                buffer[row * self.kernel.panel + lane] = value
+
     def _guard(self, node: Node, buffer: Pointer) -> None:
         fast, suspect, exact = node.args
         panel = self.kernel.panel
@@ -307,4 +331,4 @@ class Tile:
                 )
             for lane in function.range(0, self.lanes, kernel.width):
                 source = staged + lane * grid.height
-                frame.call(grid.transposer, source, grid.height, buffer + lane, kernel.panel, self.count)
+                transpose(frame, source, grid.height, buffer + lane, kernel.panel, self.count)

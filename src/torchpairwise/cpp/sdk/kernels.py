@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ...backends.cpu import plan
+from ...backends.cpu import plan, variants
 from ...backends.cpu.frame import Variant
 from ...backends.cpu.listed import sums_in_place
 from ...backends.cpu.target import PORTABLE, Target
@@ -34,8 +34,8 @@ class Span(NamedTuple):
 
 # Numbers in the table have 32 bits, so 0 stands for no limit.
 GENERAL = Span(0, 0, 0, 0)
-BOLD = Span(plan.SHORTEST_BOLD, 0, plan.LONGEST_SHALLOW, plan.FEWEST_BOLD)
-SPATIAL = (Span(2, 2, plan.LONGEST_SHALLOW, 0), Span(3, 3, plan.LONGEST_SHALLOW, 0))
+BOLD = Span(variants.SHORTEST_BOLD, 0, variants.LONGEST_SHALLOW, variants.FEWEST_BOLD)
+SPATIAL = (Span(2, 2, variants.LONGEST_SHALLOW, 0), Span(3, 3, variants.LONGEST_SHALLOW, 0))
 
 
 class Job(NamedTuple):
@@ -50,7 +50,7 @@ class Job(NamedTuple):
         if self.span == GENERAL:
             return Variant(target, dtype, tuple(storage), deep=True)
         features = (self.span.most_features or _MANY, *[_MANY] * (program.feature_count - 1))
-        variant = plan.variant_for(
+        variant = variants.variant_for(
             program, Sizes((), _MANY, _MANY, 1, features), target, dtype, tuple(storage)
         )
         return variant if self.span == BOLD else replace(variant, bold=False, dot_form=False)
