@@ -100,6 +100,13 @@ class Kernel:
         self.buffers.append(Buffer(f"buffer {len(self.buffers)}", element, counter))
         return self.buffers[-1]
 
+    def reserve_rows(self, feature: int | None, count: int | str) -> Buffer:
+        """Room for the features of `count` samples, or of as many as the slot of that name says."""
+        return self.reserve(
+            self.real,
+            lambda frame: frame.pitch(feature) * (frame[count] if isinstance(count, str) else count),
+        )
+
 
 class Frame:
     """A routine's view of its worker's named 64-bit slots, which the worker's buffers follow in memory.
@@ -152,9 +159,11 @@ class Frame:
     def features(self, feature: int | None) -> Operand:
         return 1 if feature is None else self[f"features {feature}"]
 
-    def pitch(self, feature: int) -> Value:
+    def pitch(self, feature: int | None) -> Operand:
         """The distance between stored samples. An odd number of vectors spreads them over the cache's sets,
         and the slack lets a register tile overrun the last feature."""
+        if feature is None:
+            return 1
         return (blocks(self[f"features {feature}"] + 8, self.kernel.width) | 1) * self.kernel.width
 
     def operand(self, index: int) -> Pointer:

@@ -65,7 +65,7 @@ class Listed:
             count.value += (present & (at[keep] >= frame["low"]) & (at[keep] < frame["high"])).to("i64")
             if not self._summed:
                 with function.when(~present, rarely=True):
-                    self._results.clear(frame, frame["pairs"], pair, function.constant(1))
+                    self._results.clear(frame, frame["pairs"], pair, 1)
         with function.when(count.value > 0):
             strip = Strip(
                 frame,

@@ -34,7 +34,7 @@ class Results:
             for component in range(len(outputs))
         ]
 
-    def clear(self, frame: Frame, length: Value, first: Value, count: Value) -> None:
+    def clear(self, frame: Frame, length: Value, first: Value, count: Operand) -> None:
         for index in self._results:
             self._address(frame, index, length, first).clear(count * self._width(frame, index))
 

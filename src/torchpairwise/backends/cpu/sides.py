@@ -30,16 +30,13 @@ class Samples:
         stored: Stored,
         in_use: str = "",
     ) -> None:
-        def slots(frame: Frame) -> Operand:
-            return frame[in_use] if in_use else capacity
-
-        def size(node: Node, frame: Frame) -> Operand:
-            return (
-                capacity + kernel.width if node.feature is None else frame.pitch(node.feature) * slots(frame)
+        self.nodes, slots = nodes, in_use or capacity
+        self.buffers = {
+            node: kernel.reserve_rows(
+                node.feature, capacity + kernel.width if node.feature is None else slots
             )
-
-        self.nodes = nodes
-        self.buffers = {node: kernel.reserve(kernel.real, functools.partial(size, node)) for node in nodes}
+            for node in nodes
+        }
         self._fill = frame = kernel.routine("samples", "i64", "i64", "i64", "i64")
         first, spacing, last, count = frame.arguments
         consecutive = select(spacing.eq(1), smaller(last + 1 - first, count), 0)
@@ -67,9 +64,7 @@ class Samples:
         strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
 
     def at(self, frame: Frame, node: Node, slot: Operand = 0) -> Pointer:
-        return frame.buffer(self.buffers[node]) + (
-            slot if node.feature is None else frame.pitch(node.feature) * slot
-        )
+        return frame.buffer(self.buffers[node]) + frame.pitch(node.feature) * slot
 
     def fill(self, frame: Frame, first: Operand, last: Operand, count: Operand, spacing: Operand = 1) -> None:
         """Slots past the last sample repeat it, so that padding is as harmless as real data."""
@@ -134,7 +129,7 @@ class Panels:
 
     @staticmethod
     def _size(frame: Frame, node: Node) -> Operand:
-        return frame.kernel.panel * (1 if node.feature is None else frame.pitch(node.feature))
+        return frame.kernel.panel * frame.pitch(node.feature)
 
     def at(self, frame: Frame, node: Node, panel: Value, lane: Operand = 0) -> Pointer:
         return frame.buffer(self._buffers[node]) + panel * self._size(frame, node) + lane

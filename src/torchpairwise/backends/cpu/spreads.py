@@ -83,7 +83,7 @@ def partial_sums(tile: Tile, term: Node, feature: int) -> Iterator[tuple[Value, 
 def checked_sums(tile: Tile, spread: Spread, feature: int, weights: Value, mass: Value) -> Pointer:
     """The sums of a bold spread, or the tile gives up. `weights` is `Σ weight`, and `mass` `Σ |weight|`."""
     function, kernel, panel = tile.function, tile.kernel, tile.kernel.panel
-    sums = tile.frame.buffer(kernel.reserve(kernel.real, lambda frame: frame.pitch(feature) * panel))
+    sums = tile.frame.buffer(kernel.reserve_rows(feature, panel))
     for place, partial in partial_sums(tile, spread.term, feature):
         (sums + place * panel).store(partial)
     largest, farthest = (function.variable(tile.filled(0)) for _ in range(2))

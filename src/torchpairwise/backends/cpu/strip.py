@@ -14,7 +14,7 @@ from .elementwise import Evaluator
 from .folding import BLOCK
 from .frame import Frame
 from .pointwise import Pointwise, Stored, folded
-from .values import Operand, Pointer, Value, joined, larger, select, smaller
+from .values import Pointer, Value, joined, larger, select, smaller
 
 # A sum over a strip is one block.
 LONGEST = BLOCK
@@ -64,7 +64,7 @@ class Strip:
         return Pointwise(self.frame, self.at(slot), self.stored | here)
 
     def _address(self, node: Node, slot: Value, frame: Frame) -> Pointer:
-        return self.buffers[node] + (slot if node.feature is None else slot * frame.pitch(node.feature))
+        return self.buffers[node] + slot * frame.pitch(node.feature)
 
     def _is_steady(self, node: Node) -> bool:
         return node in self.stored or not node.axes & self._varying
@@ -126,7 +126,7 @@ class Strip:
         for slot in self.function.range(whole, self.count) if together > 1 else ():
             yield [(slot, self.point(slot))]
 
-    def remember(self, roots: Sequence[Node], slots: Callable[[Frame], Operand]) -> None:
+    def remember(self, roots: Sequence[Node], slots: int | str) -> None:
         """Store the costly vectors that several loops over the features would each compute."""
         order = walk(roots, self._is_ready)
         loops = [*roots, *(node.args[0] for node in order if node.op in FOLDS and not self._is_ready(node))]
@@ -138,9 +138,7 @@ class Strip:
                     shared.append(node)
                     loops += node.args
         for node in reversed(shared):
-            buffer = self.kernel.reserve(
-                self.kernel.real, lambda frame, n=node: frame.pitch(n.feature) * slots(frame)
-            )  # type: ignore[misc]
+            buffer = self.kernel.reserve_rows(node.feature, slots)
             self.store_vectors({node: self.frame.buffer(buffer)})
 
     def store_vectors(self, buffers: Mapping[Node, Pointer]) -> None:
@@ -150,7 +148,7 @@ class Strip:
             for [(slot, point)] in self.points(alike):
                 for vectors, place, _ in point.along(alike, feature):
                     for node, vector in zip(alike, vectors, strict=True):
-                        (buffers[node] + (slot * self.frame.pitch(feature) + place)).store(vector)
+                        (buffers[node] + slot * self.frame.pitch(feature) + place).store(vector)
         self.buffers |= buffers
 
     def company(self, terms: Sequence[Node]) -> int:

@@ -52,7 +52,7 @@ class Summing:
         """Where each output's totals begin in the state, in rows of a panel, and where the last ends."""
         starts: list[Operand] = [0]
         for _, feature in self._outputs:
-            starts.append(starts[-1] + (1 if feature is None else frame.pitch(feature)))
+            starts.append(starts[-1] + frame.pitch(feature))
         return starts
 
     def state_bytes(self, frame: Frame) -> Operand:
@@ -132,7 +132,7 @@ class Summing:
         """Write a panel's totals along a feature axis as a row for each lane."""
         kernel, function, length = frame.kernel, frame.function, frame[f"features {feature}"]
         rounded = function.allocate(kernel.real, kernel.width * kernel.panel)
-        rows = frame.buffer(kernel.reserve(kernel.real, lambda frame: frame.pitch(feature) * kernel.panel))
+        rows = frame.buffer(kernel.reserve_rows(feature, kernel.panel))
         for top in function.range(0, length, kernel.width):
             for place in function.range(0, kernel.width * kernel.panel, kernel.panel):
                 total = (totals + (top * kernel.panel + place)).load(kernel.width, kernel.parts)

@@ -97,7 +97,7 @@ class Thin:
         if many := self._sides.get(self._many):
             strip.buffers |= {node: many.at(frame, node, skipped) for node in many.nodes}
         if not self._few:
-            strip.remember(self._results.roots, lambda frame: frame["strip"])
+            strip.remember(self._results.roots, "strip")
         return strip
 
     def _consume(self, strip: Strip, index: Value) -> None:
@@ -135,7 +135,7 @@ class ThinSums(Thin):
     def _starts(self, frame: Frame) -> list[Operand]:
         starts: list[Operand] = [0]
         for _, feature in self._results.outputs:
-            starts.append(starts[-1] + (1 if feature is None else frame.pitch(feature)))
+            starts.append(starts[-1] + frame.pitch(feature))
         return starts
 
     def _totals(self, frame: Frame, index: Value, split: Operand = 0) -> Pointer:
@@ -206,7 +206,7 @@ class ThinSums(Thin):
 
     def _spread(self, strip: Strip, term: Node, feature: int, home: Pointer) -> None:
         frame, kernel = strip.frame, self._kernel
-        sums = frame.buffer(kernel.reserve(kernel.real, lambda frame: frame.pitch(feature)))
+        sums = frame.buffer(kernel.reserve_rows(feature, 1))
         sums.clear(frame.pitch(feature))
         for group in strip.points([term], strip.company([term])):
             for _, point in group:

@@ -14,7 +14,7 @@ def transpose(
     target_pitch: Operand,
     length: Operand,
 ) -> None:
-    """Turn a vector's worth of rows into columns. Both buffers need room for `length` rounded up to 16 bytes."""
+    """Turn a vector's worth of rows into columns. `length` is rounded up to 16 bytes."""
     frame.call(frame.kernel.shared(_routine), source, source_pitch, target, target_pitch, length)
 
 

@@ -324,7 +324,8 @@ class Pointer:
                     (self + place).store((source + place).load(width))
                 (self + (count - width)).store((source + (count - width)).load(width))
 
-    def clear(self, count: Value) -> None:
+    def clear(self, count: Operand) -> None:
+        count = count if isinstance(count, Value) else self.function.constant(count)
         args = [str(self.address), "i8 0", str(count * (BITS[self.element] // 8)), "i1 false"]
         self.function.statement(self.function.calling("void", "llvm.memset.p0.i64", args))
 
