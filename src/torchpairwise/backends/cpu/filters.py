@@ -99,11 +99,11 @@ def _of_difference(sides: list[Node], kind: int | None, form: Format) -> list[No
         factors = fold("sum", sides[0] * sides[1], axis), constant(-2)
     else:
         a, b = (integers.rounded(side, kind) for side in sides)
-        squares, doubts = [a.square, b.square], [integers.squared_doubt(a), integers.squared_doubt(b)]
+        squares, doubts = [a.square, b.square], [integers.squared_doubt(side, form) for side in (a, b)]
         factors = integers.product(a, b) * a.step, -2 * b.step
     squares = [moderate(square, form) for square in squares]
     doubts = [
-        doubt + square * (_ROUNDINGS * form.epsilon) + 3 * integers.floor(form)
+        doubt + square * (_ROUNDINGS * form.epsilon) + 2 * integers.floor(form)
         for doubt, square in zip(doubts, squares, strict=True)
     ]
     ends = [
@@ -118,8 +118,8 @@ def _of_product(x: Node, y: Node, kind: int, form: Format) -> list[Node]:
     a = integers.rounded(x - c, kind, [x * d, x * x])
     b = integers.rounded(y - d, kind, [c * (y - d), y * y])
     doubts = [
-        integers.squared_doubt(side)
-        + (moderate(side.square + side.sums[1], form) + integers.floor(form)) * (_ROUNDINGS * form.epsilon)
+        integers.squared_doubt(side, form)
+        + moderate(side.square + side.sums[1], form) * (_ROUNDINGS * form.epsilon)
         for side in (a, b)
     ]
     return _around(apply("fma", integers.product(a, b) * a.step, b.step, a.sums[0] + b.sums[0]), doubts)

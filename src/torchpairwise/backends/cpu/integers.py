@@ -70,13 +70,15 @@ def product(a: Rounded, b: Rounded) -> Node:
     return apply("integer_total", intern("integer_sum", tuple(words), a.words.attribute, Space(PAIR)))
 
 
-def squared_doubt(side: Rounded) -> Node:
-    """The error of a product is at most that of the two sides' doubts, for any positive `typical`."""
+def squared_doubt(side: Rounded, form: Format) -> Node:
+    """Two sides' doubts multiply to no less than the error of their product. That is Cauchy-Schwarz on
+    `(|a|√t, |r|/√t, |r|)` and `(|s|/√t, |b|√t, |s|)`, which is tightest if `t` is the typical `|r|/|a|`."""
     typical, feature = constant(_BYTES_RESIDUAL), side.words.args[0].feature
     if side.words.attribute == SHORTS and feature is not None:
         typical = apply("sqrt", size(feature) / 12, attribute=PLAIN) / WIDTHS[SHORTS].longest
     # The last factor covers the rounding of a long sum of residuals.
-    return side.square * typical + side.residual * side.step * side.step * ((1 + 1 / typical) * 1.02)
+    weight = (1 + 1 / typical) * 1.02
+    return side.square * typical + side.residual * side.step * side.step * weight + floor(form)
 
 
 def _offset(kind: int, target: Target) -> int:
@@ -121,13 +123,10 @@ def _measure(sample: Pointwise, words: Node, copy: Pointer, per_word: int) -> tu
     zero = function.constant(0, kernel.real)
     # The vectors of a run take turns, so that a lane only meets features at the same place in their words.
     zeros = function.filled(zero, kernel.width, max(per_word // kernel.width, 2))
-    total_type = "double" if kernel.variant.deep else kernel.real
+    wide, total_type = joined(zeros.split()), "double" if kernel.variant.deep else kernel.real
     runs = [function.variable(zeros) for _ in words.args]
-    totals = [function.variable(joined(zeros.split()).to(total_type)) for _ in words.args]
-    highest, longest = (
-        function.variable(zero.broadcast(kernel.width)),
-        function.variable(joined(zeros.split())),
-    )
+    totals = [function.variable(wide.to(total_type)) for _ in words.args]
+    highest, longest = function.variable(zero.broadcast(kernel.width)), function.variable(wide)
 
     def end_run() -> None:
         longest.value = larger(_by_accumulator(joined(runs[0].value.split()), per_word), longest.value)
@@ -218,6 +217,7 @@ def sum_products(tile: Tile, node: Node, buffer: Pointer) -> None:
         for place in function.range(first, last) if _offset(kind, target) else ():
             lanes = word(rows, 0, place)
             excess.value = added(excess.value, lanes.like(_offset(kind, target)), lanes)
+        # In memory, since the register tile leaves no room.
         start = function.allocate(zeros.type.element, zeros.type.lanes * kernel.parts)
         start.store(-excess.value)
         for top in function.range(0, tile.count, height):

@@ -7,6 +7,8 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
 
 @dataclass(frozen=True)
 class Target:
@@ -54,6 +56,9 @@ def host() -> Target:
         vector_bytes, registers = 32, 16
     else:
         vector_bytes, registers = 16, 16 if triple.startswith("x86") else 32
+    # LLVM does not look for Arm's dot products, and only newer versions of PyTorch do.
+    if getattr(torch.cpu, "get_capabilities", dict)().get("dot"):
+        features["dotprod"] = True
     return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bytes, registers)
 
 
