@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .. import backends
@@ -14,7 +15,7 @@ from ..neighbors.search import Neighbors, Pairs, Search
 from ..sparse.formats import is_sparse
 from ..streaming import ragged, spellings, terms
 from ..streaming.expression import Expression
-from ..streaming.inputs import as_integer, as_tensor, check_chunk_size
+from ..streaming.inputs import as_integer, as_tensor, check_chunk_size, is_dense
 from ..streaming.lazy import LazyPairwise
 from . import binding
 
@@ -45,22 +46,24 @@ def lazy(
     rest are padding, which may hold anything and which every consumer leaves out.
     """
     given = x1, x2, metric, chunk_size, backend, x1_lengths, x2_lengths
-
-    def build() -> LazyPairwise:
-        entries, present, points = _parts(*given, **options)
-        facts = entries.text, entries[2:], entries.shape, entries.device
-        return step(_matrix, facts, present, *(points or (None, None)), *entries.operands)
-
-    return replayed("lazy", (*given, *options, *options.values()), build)
+    return replayed("lazy", (*given, *options, *options.values()), lambda: _lazy(*given, **options))
 
 
-def _matrix(facts: Any, present: Any, x: Tensor | None, y: Any, *operands: Any) -> LazyPairwise:
+def _lazy(x1: Any, x2: Any, *given: Any, **options: Any) -> LazyPairwise:
+    entries, present, samples = _bound(x1, x2, *given, **options)
+    facts = entries.text, entries[2:], torch.Size(entries.shape), entries.device
+    x, y = samples if _are_points(*samples, facts[2]) else (None, None)
+    return step(_matrix, facts, present, x, y, *entries.operands)
+
+
+def _matrix(facts: Any, present: Any, x: Any, y: Any, *operands: Any) -> LazyPairwise:
     text, rest, shape, device = facts
-    entries = Expression._make((text, operands, *rest))
-    return LazyPairwise(entries, present, None if x is None else (x, y), shape, device)
+    return LazyPairwise(
+        Expression(text, operands, *rest), present, None if x is None else (x, y), 0, shape, device
+    )
 
 
-def _parts(
+def _bound(
     x1: Any,
     x2: Any,
     metric: Any,
@@ -69,8 +72,8 @@ def _parts(
     x1_lengths: Any = None,
     x2_lengths: Any = None,
     **options: Any,
-) -> tuple[Expression, ragged.Sides | None, ragged.Sides | None]:
-    """A lazy matrix's entries, its samples that are not padding, and its points."""
+) -> tuple[Expression, ragged.Sides | None, tuple[Any, Any]]:
+    """A lazy matrix's entries, which of its samples are not padding, and the samples."""
     name, side = None if backend is None else backends.check_name(backend), check_chunk_size(chunk_size)
     if x2 is x1 and x1_lengths is x2_lengths:
         x2 = x2_lengths = None
@@ -95,16 +98,17 @@ def _parts(
             )
             x1, x2, present = ragged.unpadded(x1, x2, x1_lengths, x2_lengths, rank)
     if name is None:
-        bound = binding.expression(x1, x2, metric, options)
+        entries = binding.expression(x1, x2, metric, options)
     else:
         # A structured comparison does its per-sample work, and chooses its kernels, here.
         with backends.backend(name):
-            bound = binding.expression(x1, x2, metric, options)
-    entries = Expression(*bound[:4], name or bound.backend, side or bound.chunk_size, bound.wide)
+            entries = binding.expression(x1, x2, metric, options)
+    if name or side:
+        entries = Expression(*entries[:4], name or entries.backend, side or entries.chunk_size, entries.wide)
     if present is not None:
         # The lengths may bring batch axes.
         entries = terms.first(entries, ragged.condition(present))
-    return entries, present, _points(bound, x1, x2)
+    return entries, present, (x1, x1 if x2 is None else x2)
 
 
 def _converted(samples: Any, name: str) -> Any:
@@ -112,21 +116,16 @@ def _converted(samples: Any, name: str) -> Any:
     return as_tensor(samples, name) if hasattr(samples, "strides") else samples
 
 
-def _points(bound: Expression, x1: Any, x2: Any) -> tuple[Tensor, Tensor] | None:
-    """The samples, if they are vectors of one space."""
-    x2 = x1 if x2 is None else x2
-    if not (isinstance(x1, Tensor) and isinstance(x2, Tensor)) or min(x1.ndim, x2.ndim) < 2:
-        return None
-    if is_sparse(x1) or is_sparse(x2):
-        return None
-    shape = bound.shape
-    fits = max(x1.ndim, x2.ndim) <= len(shape) and x1.shape[-1] == x2.shape[-1]
-    return (x1, x2) if fits and (x1.shape[-2], x2.shape[-2]) == shape[-2:] else None
+def _are_points(x1: Any, x2: Any, shape: Sequence[int]) -> bool:
+    """Whether the samples of a matrix of this shape are vectors of one space."""
+    if not (is_dense(x1) and is_dense(x2) and 2 <= x1.ndim <= len(shape) and 2 <= x2.ndim <= len(shape)):
+        return False
+    return x1.shape[-1] == x2.shape[-1] and (x1.shape[-2], x2.shape[-2]) == tuple(shape[-2:])
 
 
 def _search(x1: Any, x2: Any, metric: Any, exclude_self: bool | None, mask: Any, options: Any) -> Search:
     exclude_self = binding.is_self(x1, x2) if exclude_self is None else bool(exclude_self)
-    matrix = LazyPairwise(*_parts(x1, x2, metric, **options))
+    matrix = LazyPairwise(*_bound(x1, x2, metric, **options)[:2])
     return Search.among(matrix, binding.is_similarity(metric, x1), exclude_self, mask)
 
 

@@ -18,6 +18,9 @@ from .linear import LinearMap, is_scalar
 from .ragged import Sides
 from .tiles import TileFunction
 
+# Each step of algebra rewrites the whole expression, so their time is quadratic in their number.
+MOST_STEPS = 500
+
 
 def _unary(name: str) -> Callable[[Any], Any]:
     return lambda self: combine(name, self)
@@ -43,16 +46,23 @@ class Entrywise(LinearMap):
         expression: Expression,
         present: Sides | None = None,
         points: Sides | None = None,
+        steps: int = 0,
         shape: tuple[int, ...] | None = None,
         device: torch.device | None = None,
     ) -> None:
         """`shape` and `device` are the expression's, if the caller has them at hand."""
-        self.expression, self.present, self.points, self.dtype = expression, present, points, expression.dtype
+        if steps > MOST_STEPS:
+            raise ValueError(
+                f"this lazy matrix takes more than {MOST_STEPS} successive steps of algebra, which is the "
+                "limit; reduce its parts separately, or write it as one metric"
+            )
+        self.expression, self.present, self.points, self.steps = expression, present, points, steps
+        self.dtype = expression.dtype
         self.shape = torch.Size(expression.shape if shape is None else shape)
         self.device = expression.device if device is None else device
 
     def _with(self, expression: Expression) -> Any:
-        return type(self)(expression, self.present, self.points)
+        return type(self)(expression, self.present, self.points, self.steps + 1)
 
     @property
     def entrywise(self) -> bool:
@@ -67,7 +77,7 @@ class Entrywise(LinearMap):
     def mT(self) -> Any:
         """The transposed entries. The metric still takes its samples in the same order."""
         present, points = (None if sides is None else sides[::-1] for sides in (self.present, self.points))
-        return type(self)(self.expression.transposed(), present, points)
+        return type(self)(self.expression.transposed(), present, points, self.steps)
 
     def not_padding(self) -> Expression | None:
         return None if self.present is None else ragged.condition(self.present)
@@ -235,4 +245,5 @@ def combine(name: str, *values: Any) -> Any:
     points = [matrix.points for matrix in matrices if matrix.points is not None]
     agree = bool(points) and all(x is points[0][0] and y is points[0][1] for x, y in points)
     expression = terms.apply(name, *given)
-    return type(matrices[0])(expression, shared_presence(matrices), points[0] if agree else None)
+    steps = 1 + max([matrix.steps for matrix in matrices])
+    return type(matrices[0])(expression, shared_presence(matrices), points[0] if agree else None, steps)

@@ -38,18 +38,19 @@ class Expression(NamedTuple):
         """`(*batch, rows, columns)`, as the operands determine it."""
         batches, rows, columns = [], 1, 1
         for operand, (axes, has_features) in zip(self.operands, programs.axes_of(self.text), strict=True):
-            shape = tuple(operand.shape[:-1] if has_features else operand.shape)
+            shape, end = operand.shape, len(operand.shape) - has_features
             if axes & COLUMN:
-                shape, columns = shape[:-1], shape[-1]
+                end, columns = end - 1, shape[end - 1]
             if axes & ROW:
-                shape, rows = shape[:-1], shape[-1]
-            batches.append(shape)
-        return (*broadcast_batches(batches), rows, columns)
+                end, rows = end - 1, shape[end - 1]
+            if end:
+                batches.append(tuple(shape[:end]))
+        return (*broadcast_batches(batches), rows, columns) if batches else (rows, columns)
 
     @property
     def device(self) -> torch.device:
-        devices: list[torch.device] = [x.device for x in self.operands if len(x.shape)]
-        return devices[0]
+        device: torch.device = next(x for x in self.operands if len(x.shape)).device
+        return device
 
     @property
     def arithmetic(self) -> torch.dtype:

@@ -24,6 +24,9 @@ Dims = int | Sequence[int] | None
 # What each of PyTorch's functions does when it meets a linear map, filled in by `spellings`.
 SPELLINGS: dict[str, Callable[..., Any]] = {}
 
+# Methods recurse through the parts, and each part is used as often as it occurs.
+MOST_DEPTH, MOST_TERMS = 200, 10_000
+
 
 @structural
 def _name_of(function: Any) -> str:
@@ -61,6 +64,7 @@ class LinearMap:
     __array_ufunc__ = None
     dtype: torch.dtype
     device: torch.device
+    _depth, _terms = 0, 1
 
     def __init__(self, parts: Sequence[Any], shape: Sequence[int]) -> None:
         self.parts, self.shape = tuple(parts), torch.Size(shape)
@@ -70,6 +74,13 @@ class LinearMap:
             if part.ndim:
                 check_device(part, self.device, "an operand")
         self.dtype = floating(functools.reduce(torch.promote_types, [p.dtype for p in held if p.ndim]))
+        if maps := [part for part in held if isinstance(part, LinearMap)]:
+            self._depth, self._terms = 1 + max([p._depth for p in maps]), sum([p._terms for p in maps])
+        if self._depth > MOST_DEPTH or self._terms > MOST_TERMS:
+            raise ValueError(
+                f"this linear map nests {self._depth} deep and has {self._terms} terms; the limits are "
+                f"{MOST_DEPTH} and {MOST_TERMS}. Multiply a tensor by its parts in a loop instead"
+            )
 
     def times(self, values: Tensor) -> Tensor:
         """The product with `values [..., M, Q]`, whose dtype is that of the result."""

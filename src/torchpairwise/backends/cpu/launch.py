@@ -38,7 +38,6 @@ Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
 Run = Callable[..., list[Tensor]]
 
 _CPU = torch.device("cpu")
-_UNCONVERTED = ctypes.CFUNCTYPE(ctypes.c_int64)
 _address = Tensor.data_ptr
 _spares: collections.deque[tuple[Tensor, Any]] = collections.deque(maxlen=16)
 
@@ -60,11 +59,11 @@ def size_table(program: Program, sizes: Sizes, layouts: Sequence[Layout], k: int
     batch_strides = []
     for space, (shape, strides, _) in zip(program.operands, layouts, strict=True):
         split = len(shape) - program.rank(space)
-        pair_strides = iter(strides[split:])
         axes = ROW if space.axes == PAIR and program.flat_pairs else space.axes
-        table += [next(pair_strides) if axes & axis else 0 for axis in (ROW, COLUMN)]
-        own = [stride if length > 1 else 0 for length, stride in zip(shape[:split], strides, strict=False)]
-        batch_strides.append([0] * (len(sizes.batch) - split) + own)
+        table += strides[split] if axes & ROW else 0, strides[split + (axes == PAIR)] if axes & COLUMN else 0
+        if sizes.batch:
+            own = [strides[axis] if shape[axis] > 1 else 0 for axis in range(split)]
+            batch_strides.append([0] * (len(sizes.batch) - split) + own)
     for dimension in zip(sizes.batch, *batch_strides, strict=True):
         table += dimension
     return table
@@ -154,6 +153,11 @@ def _carry_on(plan: Plan, status: int, arguments: Sequence[bytes], workspace: Te
         raise ValueError(plan.messages[-1 - status])
 
 
+@functools.lru_cache(maxsize=256)
+def _unconverting(plan: Plan) -> Callable[..., int]:
+    return ctypes.cast(plan.run, ctypes.CFUNCTYPE(ctypes.c_int64))
+
+
 def _layouts(tensors: Sequence[Tensor]) -> tuple[Layout, ...]:
     return tuple([(tensor.shape, tensor.stride(), tensor.dtype) for tensor in tensors])
 
@@ -192,8 +196,7 @@ def _for_layouts(
     totals = torch.float64 if sums_in_place(program) else dtype
     allocators = [_allocator(*result) for result in results(program, sizes, totals, k)]
     pack_data = struct.Struct(f"{len(layouts) + len(allocators)}P").pack
-    run = ctypes.cast(plan.run, _UNCONVERTED)
-    launch = Launch(plan, run, packed, plan.workspace_bytes(packed), allocators, pack_data)
+    launch = Launch(plan, _unconverting(plan), packed, plan.workspace_bytes(packed), allocators, pack_data)
     if totals != dtype:
         return lambda *arguments: [output.to(dtype) for output in _execute(launch, *arguments)]
     return functools.partial(_execute, launch)
