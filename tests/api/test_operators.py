@@ -87,6 +87,15 @@ def test_tensor_parameters_take_the_extended_overload():
     torch.library.opcheck(ops.rbf_kernel.extended, (x,), {"gamma_tensor": gamma})
 
 
+@pytest.mark.parametrize("name", ["cdist", "pdist", "k_neighbors_mask", "radius_neighbors_mask"])
+def test_an_override_reaches_a_selector_that_is_an_operator(name):
+    x, function = _samples(3, 5), getattr(tp, name)
+    with torch.library._scoped_library("torchpairwise", "IMPL") as library:
+        library.impl(name, lambda *_, **options: torch.tensor(options["p"]), "CPU")
+        assert function(x, metric="minkowski", p=3) == 3
+        assert function(x, metric="minkowski", p=torch.tensor(3.0)).numel() > 1
+
+
 def test_an_override_reaches_the_function_and_the_selectors():
     x = _samples(3, 5)
     with torch.library._scoped_library("torchpairwise", "IMPL") as library:

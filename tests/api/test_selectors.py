@@ -6,6 +6,7 @@ from sklearn.metrics import pairwise as sk
 from torch.testing import assert_close
 
 import torchpairwise as tp
+from torchpairwise.api import neighbor_masks
 from torchpairwise.backends.reference import condensed_pairs
 
 X, Y = torch.rand(2, 5, 6, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
@@ -125,6 +126,16 @@ def test_k_neighbors_mask():
     assert torch.equal(tp.k_neighbors_mask(POINTS, k=4), ~torch.eye(5, dtype=torch.bool))
     nearest = torch.from_numpy(sp.cdist(X, Y, "cityblock").argmin(-1))
     assert torch.equal(tp.k_neighbors_mask(X[None], Y, metric="l1")[0], nearest[:, None] == torch.arange(5))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "snr", "chamfer"])
+@pytest.mark.parametrize("is_self", [True, False])
+def test_a_large_radius_mask_comes_in_bands(metric, is_self, monkeypatch):
+    x, y = torch.rand(2, 2, 11, *[4] * (metric == "chamfer"), 3, generator=torch.Generator().manual_seed(0))
+    entries = tp.compare(x, None if is_self else y, metric)
+    limit = entries.unique()[100:102].mean().item()
+    monkeypatch.setattr(neighbor_masks, "BAND_ENTRIES", 70)
+    assert torch.equal(tp.radius_neighbors_mask(x, x if is_self else y, limit, metric), entries <= limit)
 
 
 def test_radius_neighbors_mask():

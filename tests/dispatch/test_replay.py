@@ -72,6 +72,7 @@ CALLS = {
     "logsumexp": (lambda x, y: tp.lazy(x, y).logsumexp(-2), lambda x, y: distances(x, y).logsumexp(-2)),
     "attention": (lambda x, y: tp.lazy(x, y).softmax_matmul(y), lambda x, y: distances(x, y).softmax(-1) @ y),
     "topk": (lambda x, y: tp.lazy(x, y).topk(2, -2).values, lambda x, y: distances(x, y).topk(2, -2).values),
+    "min": (lambda x, y: tp.lazy(x, y).min(-1).values, lambda x, y: distances(x, y).min(-1).values),
     "knn": (lambda x, y: tp.knn(x, y, 2).distances, lambda x, y: nearest(distances(x, y))),
     "most alike": (lambda x, y: tp.knn(x, y, 2, "linear")[0], lambda x, y: nearest(x @ y.T, True)),
     "count": (lambda x, y: tp.radius_count(x, y, radius=0.6), lambda x, y: (distances(x, y) <= 0.6).sum(-1)),

@@ -249,3 +249,18 @@ def test_the_default_device_does_not_concern_samples_on_the_cpu():
     with torch.device("meta"):
         indices = tp.knn(points).indices
     assert indices[1, :, 0].tolist() == KDTree(points[1]).query(points[1], 2)[1][:, 1].tolist()
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+def test_gradients_of_a_few_neighbours_among_many(batch, backend):
+    y = torch.rand(700, 3, dtype=torch.float64, requires_grad=True)
+    x = (y[:1].detach() + torch.rand(*batch, 3, 3, dtype=torch.float64) / 50).requires_grad_()
+    mask = torch.ones(3, 700, dtype=torch.bool)
+    mask[1, 2:] = False
+    entries = (x[..., None, :] - y).norm(dim=-1)
+    expected = entries.masked_fill(~mask, INF).topk(3, largest=False).values
+    for _ in range(3):
+        found = tp.knn(x, y, 3, mask=mask).distances
+        assert_close(found, expected)
+        totals = (t.nan_to_num(posinf=0).square().sum() for t in (found, expected))
+        assert_close(*(torch.autograd.grad(total, (x, y), retain_graph=True) for total in totals))

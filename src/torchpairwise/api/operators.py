@@ -115,3 +115,34 @@ def call(name: str, x1: Any, x2: Any, options: Mapping[str, Any]) -> Tensor:
                 overload = extended
             keywords[key] = value
     return overload(x1, x2, **keywords)
+
+
+# The options that an operator with a `metric` argument takes: their types in its schema and in Python.
+_METRIC_OPTIONS: dict[str, tuple[str, Any]] = {
+    **dict.fromkeys(["w", "V", "VI"], ("Tensor", Tensor)),
+    **dict.fromkeys(["p", "base"], ("float", (float, int))),
+    "shuffle": ("bool", bool),
+    "generator": ("Generator", torch.Generator),
+}
+
+
+def selector(name: str, positional: str, body: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Register `body`, which takes a metric and its options, and give a function that calls it.
+
+    That takes the samples, the other positional arguments and the options, and goes through the operator
+    wherever its schema can hold them.
+    """
+    keywords = [f"{kind}? {key}=None" for key, (kind, _) in _METRIC_OPTIONS.items()]
+    define(name, ", ".join([positional, "*", *keywords]), body)
+    overload: Callable[..., Tensor] = getattr(torch.ops.torchpairwise, name).default
+
+    def call(samples: Sequence[Any], others: Sequence[Any], options: Mapping[str, Any]) -> Tensor:
+        given = {key: value for key, value in options.items() if value is not None}
+        fits = is_dense(samples[0]) and (samples[-1] is None or is_dense(samples[-1]))
+        for value in others[:-1]:
+            fits = fits and type(value) in (int, float)
+        for key, value in given.items():
+            fits = fits and key in _METRIC_OPTIONS and isinstance(value, _METRIC_OPTIONS[key][1])
+        return (overload if fits and isinstance(others[-1], str) else body)(*samples, *others, **given)
+
+    return call

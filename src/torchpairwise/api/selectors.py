@@ -135,20 +135,20 @@ def condensed_kernels(x: Any, kernel: Any = "rbf", **options: Any) -> Tensor:
     return _select(x, None, in_role(kernel, "kernel"), "condensed", options)
 
 
+def _cdist(x1: Any, x2: Any = None, metric: Any = "minkowski", **options: Any) -> Tensor:
+    # The dispatcher leaves out a metric that is the schema's default.
+    return pairwise_distances(x1, x2, metric, **options)
+
+
+_CDIST = operators.selector("cdist", 'Tensor x1, Tensor? x2=None, str metric="minkowski"', _cdist)
+_PDIST = operators.selector("pdist", 'Tensor input, str metric="minkowski"', condensed_distances)
+
+
 def cdist(x1: Any, x2: Any = None, metric: Any = "minkowski", **options: Any) -> Tensor:
     """`pairwise_distances` under SciPy's name. The default metric is Minkowski's, with `p=2`."""
-    return pairwise_distances(x1, x2, metric, **options)
+    return _CDIST((x1, x2), (metric,), options)
 
 
 def pdist(input: Any, metric: Any = "minkowski", **options: Any) -> Tensor:
     """`condensed_distances` under SciPy's name. The default metric is Minkowski's, with `p=2`."""
-    return condensed_distances(input, metric, **options)
-
-
-# The options that an operator with a `metric` argument takes.
-METRIC_OPTIONS = (
-    "*, Tensor? w=None, Tensor? V=None, Tensor? VI=None, float? p=None, float? base=None, "
-    "bool? shuffle=None, Generator? generator=None"
-)
-operators.define("cdist", f'Tensor x1, Tensor? x2=None, str metric="minkowski", {METRIC_OPTIONS}', cdist)
-operators.define("pdist", f'Tensor input, str metric="minkowski", {METRIC_OPTIONS}', pdist)
+    return _PDIST((input,), (metric,), options)

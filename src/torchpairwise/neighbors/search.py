@@ -63,7 +63,7 @@ class Search(NamedTuple):
         return self.where(terms.apply("ge", terms.leaf("offset"), terms.number(0)))
 
     def distances(self, entries: Tensor) -> Tensor:
-        return as_dtype(step(torch.rsub, entries, 0) if self.is_similarity else entries, self.dtype)
+        return as_dtype(step(_negated, entries) if self.is_similarity else entries, self.dtype)
 
     def nearest(self, k: int) -> Neighbors:
         entries, indices = self.candidates.best(k, False)
@@ -111,6 +111,11 @@ class Search(NamedTuple):
                     if candidates.entries.is_differentiated():
                         found = candidates.entries.at(pair[0], pair[1], found)
                     yield Pairs(pair[0] + place * height, pair[1] + place * width, self.distances(found))
+
+
+def _negated(entries: Tensor) -> Tensor:
+    """With 0 for 0, not -0."""
+    return torch.zeros_like(entries) - entries
 
 
 def _items(batch: list[int]) -> Iterator[tuple[int, ...]]:

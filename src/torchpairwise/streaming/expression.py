@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .. import backends
 from ..backends import Settings
+from ..backends.places import in_two_parts
 from ..dispatch import evaluate, is_differentiated
 from ..dispatch.replay import step
 from ..formula.graph import COLUMN, PAIR, ROW
@@ -126,16 +127,17 @@ class Expression(NamedTuple):
         def cut(operand: Any, axes: int, has_features: bool) -> Any:
             if isinstance(operand, TileFunction):
                 return operand.restricted(rows, columns)
-            if axes & ROW:
-                operand = tiles.take(operand, rows, has_features + (axes == PAIR))
-            return tiles.take(operand, columns, has_features, axes == PAIR) if axes & COLUMN else operand
+            if axes & ROW and rows is not None:
+                operand = step(tiles.take, operand, rows, has_features + (axes == PAIR))
+            if axes & COLUMN and columns is not None:
+                operand = step(tiles.take, operand, columns, has_features, axes == PAIR)
+            return operand
 
         places = []
         if programs.uses_offset(self.text):
             for given, length in zip((rows, columns), self.shape[-2:], strict=True):
                 indices = torch.arange(length, device=self.device) if given is None else given
-                # Split so that each part is exact in float32.
-                places += [(indices & ~4095).float(), (indices & 4095).float()]
+                places += in_two_parts(indices)
         operands = (*self.with_operands(cut).operands, *places)
         return Expression(programs.restricted(self.text), operands, *self[2:])
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..dispatch.replay import replayed, step
+from ..dispatch.replay import step
 from ..formula.graph import COLUMN, PAIR, ROW
-from . import masks, programs, ranks, statistics, terms
+from . import masks, methods, programs, ranks, statistics, terms
 from .entrywise import Entrywise, combine, exact
 from .expression import Expression, cast
 from .inputs import as_factor, as_indices, as_integer, as_integers, as_tensor, as_vector, check_chunk_size
@@ -21,113 +19,8 @@ from .selection import Selection, as_dtype
 REDUCTIONS = "sum mean prod logsumexp count_nonzero min max amin amax argmin argmax all any var std".split()
 
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _replayed(method: Method) -> Method:
-    @functools.wraps(method)
-    def replaying(self: LazyPairwise, *given: Any, **named: Any) -> Any:
-        entries = self.expression
-        name = method, entries.text, entries[3:], self.shape, *named
-        values = self.present, *entries.operands, *entries.numbers, *given, *named.values()
-        return replayed(name, values, lambda: method(self, *given, **named))
-
-    return replaying  # type: ignore[return-value]
-
-
 def _as_sum(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype.is_floating_point else torch.int64
-
-
-def _reduction(
-    compute: Callable[[Selection], Tensor], dtype: Callable[[torch.dtype], torch.dtype], doc: str
-) -> Callable[..., Tensor]:
-    def method(
-        self: LazyPairwise,
-        dim: Dims = None,
-        *,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Tensor:
-        return self._finish(compute(self._along(dim, exclude_self, mask)), dim, keepdim, dtype(self.dtype))
-
-    method.__doc__ = doc
-    return _replayed(method)
-
-
-def _extreme(largest: bool, part: str) -> Callable[..., Any]:
-    def method(
-        self: LazyPairwise,
-        dim: Dims = None,
-        *,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Any:
-        selection = self._along(dim, exclude_self, mask, in_order=True)
-        values, indices = ranks.extreme(selection, largest)
-        values = self._finish(values, dim, keepdim, self.dtype)
-        indices = self._finish(indices, dim, keepdim, torch.int64)
-        if part == "values and indices" and not (dim is None or isinstance(dim, (list, tuple))):
-            return (torch.return_types.max if largest else torch.return_types.min)((values, indices))
-        return indices if part == "indices" else values
-
-    method.__doc__ = f"The {part} of the {'largest' if largest else 'smallest'} entries. The first tie wins."
-    return method
-
-
-def _verdict(every: bool, doc: str) -> Callable[..., Tensor]:
-    def method(
-        self: LazyPairwise,
-        dim: Dims = None,
-        *,
-        predicate: Any = None,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Tensor:
-        deciding = self._count("eq" if every else "ne", predicate, dim, exclude_self, mask)
-        return self._finish((deciding == 0) == every, dim, keepdim, torch.bool)
-
-    method.__doc__ = doc
-    return method
-
-
-def _spread(rooted: bool, doc: str) -> Callable[..., Tensor]:
-    def method(
-        self: LazyPairwise,
-        dim: Dims = None,
-        *,
-        correction: float = 1,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Tensor:
-        variance = statistics.variance(self._along(dim, exclude_self, mask), correction)
-        return self._finish(statistics.root(variance) if rooted else variance, dim, keepdim)
-
-    method.__doc__ = doc
-    return method
-
-
-def _weighted_spread(rooted: bool, doc: str) -> Callable[..., Tensor]:
-    def method(
-        self: LazyPairwise,
-        weights: Any,
-        dim: Dims = -1,
-        *,
-        correction: float = 0,
-        keepdim: bool = False,
-        exclude_self: bool = False,
-        mask: Any = None,
-    ) -> Tensor:
-        selection, term, dtype = self._weighted(weights, dim, exclude_self, mask)
-        variance = statistics.variance(selection, correction, term)
-        return self._finish(statistics.root(variance) if rooted else variance, dim, keepdim, dtype)
-
-    method.__doc__ = doc
-    return method
 
 
 class LazyPairwise(Entrywise):
@@ -162,7 +55,7 @@ class LazyPairwise(Entrywise):
     def _finish(self, result: Tensor, dim: Dims, keepdim: bool, dtype: torch.dtype | None = None) -> Tensor:
         return self._kept(as_dtype(result, dtype or floating(self.dtype)), self._dims(dim), keepdim)
 
-    @_replayed
+    @methods.replaying
     def to_dense(self) -> Tensor:
         """Every entry, with 0 for padding. A result larger than memory raises MemoryError."""
         computed = self.expression.arithmetic
@@ -193,7 +86,7 @@ class LazyPairwise(Entrywise):
         rest = None if texts[0] is None else self._with(self.expression.with_text(texts[0]))
         return rest, self._with(self.expression.with_text(texts[1])).diagonal()
 
-    @_replayed
+    @methods.replaying
     def matmul(self, values: Any) -> Any:
         """The product with a vector `[M]` or matrices `[..., M, Q]`. With a lazy matrix it stays lazy."""
         if isinstance(values, LinearMap):
@@ -210,7 +103,7 @@ class LazyPairwise(Entrywise):
             return values
         return torch.where(self.present[1][..., None] if values.ndim > 1 else self.present[1], values, 0)
 
-    @_replayed
+    @methods.replaying
     def softmax_matmul(self, values: Any, *, exclude_self: bool = False, mask: Any = None) -> Tensor:
         """`softmax(A, -1) @ values`, in one pass. A row with nothing to attend to gives 0."""
         values = as_factor(values, self.shape[-1], self.device, "values")
@@ -227,7 +120,7 @@ class LazyPairwise(Entrywise):
         kept = None if eligible is None else LazyPairwise(terms.spanning(eligible, entries))
         return Softmax(self._with(entries), kept)
 
-    @_replayed
+    @methods.replaying
     def topk(
         self,
         k: int,
@@ -244,19 +137,32 @@ class LazyPairwise(Entrywise):
         and an infinite value.
         """
         values, indices = self._along(as_integer(dim, "dim"), exclude_self, mask).best(k, largest)
-        return step(_top, as_dtype(values, self.dtype), indices, self._dims(dim) == [-2])
+        found = as_dtype(values, self.dtype), indices
+        return step(
+            methods.named_pair,
+            "topk",
+            *[step(Tensor.transpose, x, -2, -1) if self._dims(dim) == [-2] else x for x in found],
+        )
 
-    sum = _reduction(statistics.total, _as_sum, "The sum, which is 0 for no entries.")
-    mean = _reduction(statistics.mean, floating, "The mean, which is NaN for no entries.")
-    prod = _reduction(statistics.prod, _as_sum, "The product, which is 1 for no entries.")
-    logsumexp = _reduction(statistics.logsumexp, floating, "`log(Σ exp)`, which is -inf for no entries.")
-    count_nonzero = _reduction(statistics.count_nonzero, lambda _: torch.int64, "How many entries are not 0.")
-    min, max = _extreme(False, "values and indices"), _extreme(True, "values and indices")
-    amin, amax = _extreme(False, "values"), _extreme(True, "values")
-    argmin, argmax = _extreme(False, "indices"), _extreme(True, "indices")
+    sum = methods.reduction(statistics.total, _as_sum, "The sum, which is 0 for no entries.")
+    mean = methods.reduction(statistics.mean, floating, "The mean, which is NaN for no entries.")
+    prod = methods.reduction(statistics.prod, _as_sum, "The product, which is 1 for no entries.")
+    logsumexp = methods.reduction(
+        statistics.logsumexp, floating, "`log(Σ exp)`, which is -inf for no entries."
+    )
+    count_nonzero = methods.reduction(
+        statistics.count_nonzero, lambda _: torch.int64, "How many entries are not 0."
+    )
+    min, max = methods.extreme(False, "values and indices"), methods.extreme(True, "values and indices")
+    amin, amax = methods.extreme(False, "values"), methods.extreme(True, "values")
+    argmin, argmax = methods.extreme(False, "indices"), methods.extreme(True, "indices")
 
-    any = _verdict(False, "Whether some entry is not 0 or satisfies `predicate`, which maps a tile to bools.")
-    all = _verdict(True, "Whether every entry is not 0 or satisfies `predicate`, which maps a tile to bools.")
+    any = methods.verdict(
+        False, "Whether some entry is not 0 or satisfies `predicate`, which maps a tile to bools."
+    )
+    all = methods.verdict(
+        True, "Whether every entry is not 0 or satisfies `predicate`, which maps a tile to bools."
+    )
 
     def _count(self, comparison: str, predicate: Any, dim: Dims, exclude_self: bool, mask: Any) -> Tensor:
         if predicate is None:
@@ -271,9 +177,9 @@ class LazyPairwise(Entrywise):
             raise TypeError(f"predicate must give a bool for each entry, got {verdicts!r}")
         return verdicts._count(comparison, None, dim, exclude_self, None)
 
-    var, std = _spread(False, "The variance."), _spread(True, "The standard deviation.")
-    weighted_var = _weighted_spread(False, "`Σw(a - μ)² / (W - correction·Σw²/W)`, where `W = Σw`.")
-    weighted_std = _weighted_spread(True, "The root of `weighted_var`.")
+    var, std = methods.spread(False, "The variance."), methods.spread(True, "The standard deviation.")
+    weighted_var = methods.weighted_spread(False, "`Σw(a - μ)² / (W - correction·Σw²/W)`, where `W = Σw`.")
+    weighted_std = methods.weighted_spread(True, "The root of `weighted_var`.")
 
     def weighted_mean(
         self,
@@ -382,10 +288,6 @@ class LazyPairwise(Entrywise):
         if self.points is None:
             raise TypeError("this needs a matrix made by lazy(x, y, ...) from one pair of sets of vectors")
         return self.points
-
-
-def _top(values: Tensor, indices: Tensor, transposed: bool) -> Any:
-    return torch.return_types.topk((values.mT, indices.mT) if transposed else (values, indices))
 
 
 def _refuse_mask(mask: Any, consumer: str) -> None:

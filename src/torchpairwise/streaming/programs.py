@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ..backends.places import offset_between
 from ..formula.graph import (
     COLUMN,
     PAIR,
@@ -99,8 +100,8 @@ def restricted(text: str) -> str:
     if not uses_offset(text):
         return serialize(program)
     spaces = (*program.operands, Space(ROW), Space(ROW), Space(COLUMN), Space(COLUMN))
-    i_high, i_low, j_high, j_low = (operand(at, spaces[at]) for at in range(len(spaces) - 4, len(spaces)))
-    roots = _moved(program, spaces, 0, (j_high - i_high) + (j_low - i_low))
+    parts = [operand(at, spaces[at]) for at in range(len(program.operands), len(spaces))]
+    roots = _moved(program, spaces, 0, offset_between(*parts))
     return serialize(Program(spaces, tuple(Output(root) for root in roots)))
 
 

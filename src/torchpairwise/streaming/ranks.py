@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
+from ..dispatch.replay import step
 from .selection import Selection
 from .terms import apply
 from .tiles import spans
@@ -32,8 +33,14 @@ def extreme(selection: Selection, largest: bool) -> tuple[Tensor, Tensor]:
         raise ValueError(f"there is no smallest or largest of no entries; the matrix is {rows} × {columns}")
     # NaN ranks as the largest value, so it spreads only through a search for the largest.
     signed = selection if largest else selection.of(apply("neg", selection.entries))
-    values, indices = (found[..., 0] for found in signed.best(1, True))
-    if selection.whole:
+    return step(_winners, *signed.best(1, True), largest, selection.whole, columns)
+
+
+def _winners(
+    values: Tensor, indices: Tensor, largest: bool, whole: bool, columns: int
+) -> tuple[Tensor, Tensor]:
+    values, indices = values.squeeze(-1), indices.squeeze(-1)
+    if whole:
         wins = ((values == values.amax(-1, keepdim=True)) | values.isnan()) & (indices >= 0)
         row = wins.to(torch.uint8).argmax(-1, keepdim=True)
         values, column = values.gather(-1, row)[..., 0], indices.gather(-1, row)[..., 0]

@@ -16,6 +16,11 @@ from . import merging, programs, terms
 from .expression import Expression, cast
 from .inputs import as_integer
 
+# The gradients of a column's copies add up in its own dtype, which from float32 up is accurate for this many.
+MOST_COPIES = 128
+# Copying pays only if it spares backward this many columns.
+FEWEST_SPARED = 512
+
 
 class Selection(NamedTuple):
     """The `eligible` ones of `entries`, in each row or, if `whole`, in all rows together.
@@ -102,7 +107,11 @@ class Selection(NamedTuple):
         """The `values [..., N, k]` that a search found at `columns`, with those entries' derivatives."""
         if not self.entries.is_differentiated():
             return values
-        found = step(Tensor.reshape_as, self.entries.at(*step(_listed, columns, values)), values)
+        entries, (owners, listed, known) = self.entries, step(_listed, columns, values)
+        if _are_few(columns, entries):
+            chosen, listed = step(_renumbered, listed)
+            entries = entries.restricted(None, chosen)
+        found = step(Tensor.reshape_as, entries.at(owners, listed, known), values)
         return found if self.eligible is None else step(_unless_empty, found, columns, values)
 
 
@@ -111,6 +120,23 @@ def _listed(columns: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows, k = columns.shape[-2:]
     owners = torch.arange(rows, device=columns.device).as_strided((rows, k), (1, 0))
     return owners.flatten(), columns.flatten(-2), values.flatten(-2)
+
+
+def _are_few(columns: Tensor, entries: Expression) -> bool:
+    """Whether to copy the columns that were found, so that backward does no work for the others."""
+    return (
+        columns.is_cpu
+        and not torch.compiler.is_compiling()
+        and math.prod(columns.shape[:-1]) <= MOST_COPIES
+        and entries.shape[-1] >= 8 * columns.numel() + FEWEST_SPARED
+        and all(isinstance(x, Tensor) and x.dtype.itemsize != 2 for x in entries.operands)
+    )
+
+
+def _renumbered(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """A column to copy for each listed pair, and the pair's column among the copies."""
+    places = torch.arange(columns.shape[-1], device=columns.device)
+    return columns.clamp(min=0), torch.where(columns < 0, columns, places)
 
 
 def _unless_empty(found: Tensor, columns: Tensor, values: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from torch import Tensor
 from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, Space, frontier, offset, operand, rewrite, walk
 from ...formula.intervals import ANYTHING, enclose, possible
 from ...formula.program import Output, Program, measure, parse, serialize
+from ..places import in_two_parts, offset_between
 from . import launch
 from .frame import Kernel, Variant
 from .ordering import spatial_order
@@ -23,8 +24,6 @@ from .variants import LONGEST_PRUNED
 
 # With fewer samples on a side, or fewer pairs, looking at every pair is faster than ordering the points.
 FEWEST_SAMPLES, FEWEST_PAIRS = 1024, 2**23
-# An index travels as two numbers that float32 holds exactly, when the formula uses it.
-LOW_BITS = 2**20 - 1
 
 
 class Side(NamedTuple):
@@ -83,10 +82,9 @@ def _rewritten(text: str, features: tuple[int, ...]) -> Pruned | None:
         nodes = [node for node in hoisted if node.axes == axis]
         sides.append(_side(program, axis, nodes))
         given |= {node: added(Space(axis, node.feature)) for node in nodes}
-        indices.append([added(Space(axis)) for _ in range(2 * reads_indices)])
+        indices += [added(Space(axis)) for _ in range(2 * reads_indices)]
     if reads_indices:
-        (i_high, i_low), (j_high, j_low) = indices
-        given[offset()] = (j_high - i_high) + (j_low - i_low)
+        given[offset()] = offset_between(*indices)
     if program.reduction == "collect":
         added(Space(ROW))
     outputs = tuple(Output(root) for root in rewrite(program.roots, given=given))
@@ -183,7 +181,7 @@ def search(
         values = [flat(tensors[index], program.rank(program.operands[index])) for index in side.inputs]
         if side.program:
             values = launch.prepare(side.program, values, numbers, dtype, 0, processor)(*values)
-        indices = [order & ~LOW_BITS, order & LOW_BITS] if pruned.reads_indices else []
+        indices = in_two_parts(order) if pruned.reads_indices else []
         sides.append(
             [value.to(dtype) for value in (*(ordered(v.to(dtype), order) for v in values), *indices)]
         )
