@@ -357,3 +357,16 @@ def test_the_example_fits_a_cloud_under_autocast():
         losses = example["fit"](points=256, steps=80)
     assert losses[-1].dtype == torch.float32
     assert losses[-1] < losses[0] / 3
+
+
+@pytest.mark.parametrize(
+    "options", [{"metric": "ssim"}, {"metric": "multiscale_ssim", "weights": (0.4, 0.6)}]
+)
+def test_equal_images_keep_their_curvature(options):
+    image, direction = torch.rand(2, 1, 8, 8, dtype=torch.float64)
+
+    def score(step):
+        return tp.single_comparison(image + step * direction, image, data_range=1, window_size=3, **options)
+
+    curvature = torch.autograd.functional.hessian(score, image.new_zeros(()))
+    torch.testing.assert_close(curvature, (score(1e-4) + score(-1e-4) - 2) / 1e-8, rtol=1e-4, atol=0)

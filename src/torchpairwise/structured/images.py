@@ -119,13 +119,18 @@ def _squared(k: float, data_range: Any) -> Any:
     return (k * (data_range[..., None, None, None] if isinstance(data_range, Tensor) else data_range)) ** 2
 
 
+def _in_range(scores: Tensor) -> Tensor:
+    """Takes back rounding. From PyTorch 2.14 on, a clamp would lose the curvature of equal images."""
+    return scores - (scores - scores.clamp(-1, 1)).detach()
+
+
 def _pixels(x: Samples) -> int:
     return 4 * x.tensors[0].shape[-3:].numel()
 
 
 def ssim(x: Samples, y: Samples, data_range: Any, window: Window) -> Expression:
     def score(a: Parts, b: Parts, data_range: Any) -> Tensor:
-        return window.similarity(a, b, data_range).mean((-3, -2, -1)).clamp(-1, 1)
+        return _in_range(window.similarity(a, b, data_range).mean((-3, -2, -1)))
 
     window.check(x.tensors[0])
     return tiled(
@@ -175,7 +180,7 @@ def multiscale_ssim(
         for scale, weight in enumerate(weights):
             term = window.similarity if scale == len(weights) - 1 else window.structure
             own = slice(scale * count, (scale + 1) * count)
-            mean = term(a[own], b[own], data_range).mean((-2, -1)).clamp(max=1)
+            mean = _in_range(term(a[own], b[own], data_range).mean((-2, -1)))
             factors.append(torch.where(mean <= 0, 0.0**weight, torch.where(mean <= 0, 1, mean) ** weight))
         return functools.reduce(torch.mul, factors).mean(-1)
 
