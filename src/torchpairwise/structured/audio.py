@@ -18,7 +18,7 @@ from .primitives import has_kernels
 from .samples import Parts, Samples, each_side, tiled, vectors
 
 # On the CPU, frames are transformed this many numbers at a time.
-CACHED_ELEMENTS = 2**20
+CACHED_ELEMENTS = 2**19
 
 WINDOWS: dict[str, Callable[..., Tensor]] = {
     "hann": torch.hann_window,
@@ -68,6 +68,10 @@ def signal_to_noise(
     return tiled(x, y, prepared, score, elements, symmetric=False, compiled=has_kernels(x.tensors[0]))
 
 
+def _modulus(z: Any, _: Any) -> Any:
+    return z.square().sum().sqrt()
+
+
 class Transform(NamedTuple):
     n_fft: int
     hop_length: int | None
@@ -94,16 +98,15 @@ class Transform(NamedTuple):
         window = pad(window, ((n_fft - width) // 2, (n_fft - width + 1) // 2)) / n_fft ** (
             self.normalized / 2
         )
-        # It gives the root a gradient of 0 at 0.
-        tiny = window.new_full((), torch.finfo(dtype).tiny)
 
         def of_channels(channels: Tensor) -> Tensor:
             frames = pad(channels.to(dtype), (margin, margin), self.pad_mode).unfold(-1, n_fft, hop) * window
             if not len(frames):
                 # The FFT refuses an empty batch.
                 return frames[..., : n_fft // 2 + 1].to(signals.dtype)
-            real, imaginary = torch.view_as_real(torch.fft.rfft(frames)).unbind(-1)
-            return tiny.addcmul(real, real).addcmul(imaginary, imaginary).sqrt().to(signals.dtype)
+            spectra = torch.fft.rfft(frames)
+            parts = torch.view_as_real(spectra).flatten(0, -2)
+            return vectors(_modulus, parts, parts, paired=True).stored().view(spectra.shape).to(signals.dtype)
 
         step = CACHED_ELEMENTS if signals.is_cpu else 2**40
         parts = signals.flatten(0, -2).split(max(step * hop // (signals.shape[-1] * n_fft), 1))
