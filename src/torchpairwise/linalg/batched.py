@@ -17,6 +17,7 @@ from ..backends.cpu import least_squares as kernels
 from ..dispatch import is_differentiated, is_plain
 from ..formula.program import broadcast_batches
 from ..streaming.inputs import as_tensor
+from ..streaming.statistics import root
 from .arguments import beside, refuse_transforms, working_dtype
 
 # Of the trace of the inverse Gram matrix, with columns scaled to unit length. Up to here the error of the
@@ -29,11 +30,6 @@ class BatchedLstsqResult(NamedTuple):
     solution: Tensor
     rank: Tensor
     residual_norm: Tensor
-
-
-def _root(squares: Tensor) -> Tensor:
-    """The square root, with a gradient of 0 at 0."""
-    return torch.where(squares == 0, 0, torch.where(squares == 0, 1, squares).sqrt())
 
 
 def _normal_equations(
@@ -72,7 +68,7 @@ def _normal_equations(
         squares = squares - (half.square() + ridge * change * (2 * solution + change)).sum(1)
         solution = solution + change
     is_sound = is_sound & squares.isfinite().all(1)
-    return [solution, _root(squares.clamp(min=0)), torch.where(is_sound, condition, math.nan)]
+    return [solution, root(squares.clamp(min=0)), torch.where(is_sound, condition, math.nan)]
 
 
 def _moments(x: Tensor, residual: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -90,7 +86,7 @@ def _by_singular_values(x: Tensor, y: Tensor, weights: Tensor | None, ridge: Ten
     is_finite = torch.cat([t.isfinite().flatten(1) for t in (x, y, weights, ridge)], 1).all(1)[:, None, None]
     x, y, weights, ridge = (torch.where(is_finite, t, 0).double() for t in (x, y, weights, ridge))
     identity = torch.eye(features, dtype=torch.float64, device=x.device)
-    system = torch.cat([_root(weights) * x, _root(ridge) * identity], 1)
+    system = torch.cat([root(weights) * x, root(ridge) * identity], 1)
 
     # The rank is judged on columns of equal length, so that it does not depend on their units. The cut-off
     # covers the rounding of the inputs and of the decomposition, neither of which grows with the rows.
@@ -105,7 +101,7 @@ def _by_singular_values(x: Tensor, y: Tensor, weights: Tensor | None, ridge: Ten
 
     inverse, solution = inverse / lengths.mT, y.new_zeros(len(x), features, y.shape[2])
     for _ in range(2):
-        residual = torch.cat([_root(weights) * (y - x @ solution), -_root(ridge) * solution], 1)
+        residual = torch.cat([root(weights) * (y - x @ solution), -root(ridge) * solution], 1)
         solution = solution + inverse @ residual
     if is_differentiated([weights, ridge]):
         # This is zero, and carries the derivative for a zero weight or ridge, which a root does not have.
@@ -117,7 +113,7 @@ def _by_singular_values(x: Tensor, y: Tensor, weights: Tensor | None, ridge: Ten
     q, r = torch.linalg.qr(torch.cat([null_space, row_space], 1))
     along = torch.linalg.solve_triangular(r, q[:, :features].mT @ solution, upper=True)
     solution = torch.where((rank < features)[:, None, None], solution - null_space @ along, solution)
-    norm = _root((weights * (y - x @ solution).square()).sum(1, keepdim=True))
+    norm = root((weights * (y - x @ solution).square()).sum(1, keepdim=True))
     solution, norm = (torch.where(is_finite, value, math.nan) for value in (solution, norm))
     return [solution, norm[:, 0], rank]
 

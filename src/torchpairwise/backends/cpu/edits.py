@@ -140,6 +140,7 @@ def _emit(shape: Shape, substitutes: bool, job: Tasks, task: Value) -> None:
             return patterns + (pattern * job["pattern_width"] + start), select(lane < pattern_count, count, 0)
 
         used = table.fill(word_of, masks)
+        widths = intrinsic("ctpop", masks.load(lanes, parts))
         for text in function.range(0, text_count):
             tokens, length = (
                 texts + (first_text + text) * job["text_width"],
@@ -160,7 +161,9 @@ def _emit(shape: Shape, substitutes: bool, job: Tasks, task: Value) -> None:
                 masks.load(lanes, parts),
                 distances + ((first_text + text) * job["columns"] + column),
             )
-            steps = (intrinsic("ctpop", up.value & mask) - intrinsic("ctpop", down.value & mask)).to("i64")
+            rises = intrinsic("ctpop", up.value & mask)
+            falls = intrinsic("ctpop", down.value & mask) if substitutes else widths - rises
+            steps = (rises - falls).to("i64")
             for is_whole in function.either(pattern_count.eq(panel) & start.eq(0)):
                 if is_whole:
                     results.store(steps + length)
