@@ -39,6 +39,7 @@ BINARY = (
     "torch.maximum({}, {})",
     "torch.minimum({}, {})",
     "torch.atan2({}, 2 + ({}).sin())",
+    "({} + 0.123) % (2 + ({}).sin())",
     "(2 + ({}).cos()) ** ({}).sin()",
 )
 FOLDS = (
@@ -72,15 +73,16 @@ def random_source(rng, depth, is_vector):
     return rng.choice(kind).format(first, random_source(rng, depth - 1, is_vector and rng.random() < 0.6))
 
 
-def random_job(seed, dtype):
+def random_job(seed, dtype, sides=(1, 5, 9, 17, 33, 49), features=(1, 2, 3, 5, 9, 16, 21)):
     rng, consumer = random.Random(seed), SMOOTH[seed % len(SMOOTH)]
     source = f"({random_source(rng, 2, True)}).mean() * {random_source(rng, rng.choice((1, 2, 3)), False)}"
     formula = written = eval(f"lambda x, y, w, pair: {source}")
     if consumer == "symmetric":
         formula = lambda x, y, w, pair: written(x, y, w, pair) + written(y, x, w, pair)  # noqa: E731
     batches = rng.choice([((), (), (), ()), ((2, 1), (3,), (), ()), ((), (), (2,), (1, 1))])
-    sides = [rng.choice((1, 5, 9, 17, 33, 49)) for _ in range(2)]
-    shape = Shape(*sides, rng.choice((1, 2, 3, 5, 9, 16, 21)), rng.choice((1, 3, 9)), 40, batches)
+    shape = Shape(
+        rng.choice(sides), rng.choice(sides), rng.choice(features), rng.choice((1, 3, 9)), 40, batches
+    )
     job = job_for(consumer, shape, dtype, seed, formula)
     return job._replace(tensors=[relaid(t, rng) for t in job.tensors]), f"{consumer} {shape} {source}"
 
@@ -119,6 +121,13 @@ def test_random_formulas_compile_to_the_right_values(seed):
 def test_random_formulas_compile_to_the_right_gradients(seed):
     dtype = (F32, F64)[seed // len(SMOOTH) % 2]
     job, context = random_job(seed, dtype)
+    check(job, dtype, COMPILED[seed % 5 % len(COMPILED)], 1, context)
+
+
+@pytest.mark.parametrize("seed", range(500, 512))
+def test_random_formulas_have_the_right_gradients_in_strips(seed):
+    dtype = (F32, F64)[seed // len(SMOOTH) % 2]
+    job, context = random_job(seed, dtype, sides=(1, 2, 4, 11, 11, 150), features=(1, 3, 45, 45))
     check(job, dtype, COMPILED[seed % 5 % len(COMPILED)], 1, context)
 
 

@@ -26,6 +26,7 @@ ON_DIFFERENCES = (
 ).split()
 BINARY = (
     "add sub subtract mul multiply div divide true_divide pow atan2 arctan2 maximum minimum max min lt le gt "
+    "fmod remainder "
     "ge eq ne logical_and logical_or logical_xor xlogy clamp_min clamp_max"
 ).split()
 FOLDS = "sum mean amax amin max min var std norm count_nonzero".split()

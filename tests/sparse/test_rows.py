@@ -17,7 +17,6 @@ WITHOUT_SPARSE_FORM = {
     "chebyshev_distances",
     "haversine_distances",
     "mahalanobis_distances",
-    "periodic_kernel",
     "wasserstein_1d_distances",
 }
 NEED_MORE = {"aitchison_distances", "itakura_saito_divergences", "seuclidean_distances"}

@@ -90,9 +90,7 @@ def bind_sparse(
         torch.empty(0, features, dtype=dtype, device=x.device) for x, dtype in zip(sides, dtypes, strict=True)
     ]
     if isinstance(metric, Metric) and metric.prepare and not compares_labels:
-        for name in (
-            parameter.name for parameter in metric.parameters if options.get(parameter.name) is None
-        ):
+        for name in (p.name for p in metric.parameters if p.default is None and options.get(p.name) is None):
             raise ValueError(f"{name} is not estimated from sparse rows; compute {name} and pass it")
     dense = bind_dense(stand_ins[0], None if is_self else stand_ins[1], metric, options)
     for operand, (axes, has_features) in zip(dense.operands, axes_of(dense.text), strict=True):

@@ -48,7 +48,7 @@ class Format(NamedTuple):
 
 FORMATS = {"float": Format(23, 127), "double": Format(52, 1023)}
 
-_DISCRETE = frozenset({"floor", "round", "lt", "le", "eq", "ne"})
+_DISCRETE = frozenset({"floor", "round", "fmod", "lt", "le", "eq", "ne"})
 
 
 def divides_exactly(roots: Sequence[Node]) -> bool:

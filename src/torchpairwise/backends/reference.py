@@ -39,7 +39,7 @@ def _common_bits(a: Tensor, b: Tensor) -> Tensor:
 
 
 _AS_IN_TORCH = (
-    "add sub mul div neg abs square sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
+    "add sub mul div neg abs square sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2 floor round fmod "
     "maximum minimum lt le eq ne"
 ).split()
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {name: getattr(torch, name) for name in _AS_IN_TORCH} | {

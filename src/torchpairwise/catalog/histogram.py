@@ -115,10 +115,10 @@ def ruzicka(x: Any, y: Any) -> Any:
     return soergel(x, y)
 
 
-def _with_cumulative_shares(x1: Tensor, x2: Tensor | None, positions: Tensor | None) -> tuple[Any, ...]:
+def _with_cumulative_sums(x1: Tensor, x2: Tensor | None, positions: Tensor | None) -> tuple[Any, ...]:
     def side(x: Tensor) -> tuple[Tensor, Tensor]:
-        sums = widened(x).cumsum(-1)
-        return x.detach(), sums / sums[..., -1:]
+        # On the CPU, PyTorch keeps the running sum in float64 by itself.
+        return x.detach(), (x if x.is_cpu and x.dtype == torch.float32 else widened(x)).cumsum(-1)
 
     # Both last shares are 1, so the last gap is arbitrary.
     gaps = None if positions is None else torch.nn.functional.pad(widened(positions).diff(), (0, 1), value=1)
@@ -130,12 +130,12 @@ INCREASING = Domain("finite and increasing", lambda gap: (gap > 0) & (gap < math
 
 @distance(
     Parameter("bin_positions", "weights", "Where the bins lie, increasing; None means 0, 1, 2, ..."),
-    prepare=_with_cumulative_shares,
+    prepare=_with_cumulative_sums,
     prepared=(Parameter("bin_positions", "weights", "The gap after each bin.", domain=INCREASING),),
     elsewhere="scipy.stats.wasserstein_distance(bin_positions, bin_positions, x, y)",
 )
 def wasserstein_1d(x: Any, y: Any, gaps: Any) -> Any:
     """Earth mover's distance between histograms on a line, `Σ|cdf p − cdf q|·gap`."""
-    # The shares come ready, but must depend on the checks of the raw values for those to run.
-    p, q = [v[1] * mass.sign() for v, mass in zip((x, y), masses(x[0], y[0]), strict=True)]
+    # The sums come ready, but must depend on the checks of the raw values for those to run.
+    p, q = [v[1] / (v[1][-1] * mass.sign()) for v, mass in zip((x, y), masses(x[0], y[0]), strict=True)]
     return manhattan(p, q, gaps)

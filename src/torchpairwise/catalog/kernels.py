@@ -147,30 +147,37 @@ def matern(x: Any, y: Any, length_scale: Any, nu: float) -> Any:
     return {0.5: rough, 1.5: once, 2.5: with_derivative(twice, of=squared, slope=once * (-1 / 6))}[nu]
 
 
-def _on_circles(x1: Tensor, x2: Tensor | None, length_scale: Any, period: Any) -> tuple[Any, ...]:
-    """Each feature as a cosine and a sine. The remainder is exact, so an offset costs no digits."""
-    turn = period
-    if isinstance(period, Tensor):
-        turn = widened(period[..., None, :] if period.ndim else period)
+def _with_split_period(x1: Tensor, x2: Tensor | None, length_scale: Any, period: Any) -> tuple[Any, ...]:
+    """The period, and the same as two parts that float32 holds, since it is taken many times over."""
+    whole = widened(period.detach()) if isinstance(period, Tensor) else period
+    # The sum rounds away all but 23 bits of the smaller term.
+    high = ((whole + whole * 2.0**-30) - whole) * 2.0**30
+    return x1, x2, length_scale, period, high, whole - high
 
-    def side(x: Tensor) -> tuple[Tensor, Tensor]:
-        angles = widened(x).fmod(turn) / turn * (2 * math.pi)
-        return angles.cos(), angles.sin()
 
-    return side(x1), None if x2 is None else side(x2), length_scale, period
+PERIOD = Parameter("period", "scale", "One period, or one for each feature.", 1.0, FINITE_POSITIVE)
 
 
 @kernel(
     LENGTH_SCALE,
-    Parameter("period", "scale", "One period, or one for each feature.", 1.0, FINITE_POSITIVE),
-    prepare=_on_circles,
+    PERIOD,
+    prepare=_with_split_period,
+    prepared=(LENGTH_SCALE, PERIOD, *(Parameter("period", "scale", "A part of it."),) * 2),
     elsewhere=_in_gaussian_process("ExpSineSquared(length_scale, period)") + "  # for D = 1",
 )
-def periodic(x: Any, y: Any, length_scale: Any, period: Any) -> Any:
+def periodic(x: Any, y: Any, length_scale: Any, period: Any, high: Any, low: Any) -> Any:
     """Periodic kernel, `exp(−2Σsin²(πδ/period)/length_scale²)`."""
-    # The period is in the samples already, but must appear here for its check to run.
-    scale = length_scale * period.sign()
-    return torch.exp(-0.5 * (_in_lengths(x[0], y[0], scale) + _in_lengths(x[1], y[1], scale)))
+
+    def angle(v: Any) -> Any:
+        # The remainder is exact, so an offset costs no digits.
+        rest = v.fmod(period)
+        lost = ((high - period) + low).detach()
+        return (rest - (v - rest).detach() * (lost / period.detach())) * (2 * math.pi / period)
+
+    a, b = angle(x), angle(y)
+    return torch.exp(
+        -0.5 * (_in_lengths(a.cos(), b.cos(), length_scale) + _in_lengths(a.sin(), b.sin(), length_scale))
+    )
 
 
 @kernel()

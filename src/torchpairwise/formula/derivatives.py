@@ -126,6 +126,7 @@ PARTIALS: dict[str, Callable[..., Sequence[Product | None]]] = {
     "tanh": lambda out, a: (_by(4, apply("sigmoid", 2 * a), apply("sigmoid", -2 * a)),),
     "sigmoid": lambda out, a: (_by(out, apply("sigmoid", -a)),),
     "atan2": _angle,
+    "fmod": lambda out, a, b: (_by(), _by(apply("round", (out - a) / b))),
     "maximum": lambda out, a, b: _larger(a, b),
     "minimum": lambda out, a, b: _larger(b, a),
     "at_least": lambda out, a, bound: (_by(gates=(~(a < bound),)), _by(gates=(a < bound,))),

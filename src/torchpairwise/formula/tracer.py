@@ -229,6 +229,7 @@ class Symbol:
     __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
     __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
     __pow__, __rpow__ = _operator("pow"), _operator("pow", True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
     __iadd__, __isub__, __imul__ = _in_place("add"), _in_place("sub"), _in_place("mul")
     __itruediv__, __ipow__ = _in_place("div"), _in_place("pow")
     __matmul__, __rmatmul__ = _operator("dot"), _operator("dot", True)

@@ -17,7 +17,7 @@ from .tracer import VOCABULARY, Symbol, UntraceableError, primitive
 
 # Primitives under their own names, and under PyTorch's other names for them.
 _ELEMENTWISE = (
-    "sub div neg abs sign square sqrt exp expm1 log log1p sin cos tanh sigmoid atan2 floor round "
+    "sub div neg abs sign square sqrt exp expm1 log log1p sin cos tanh sigmoid atan2 floor round fmod "
     "maximum minimum lt le eq ne detach"
 ).split()
 _ALIASES = {
@@ -205,6 +205,11 @@ def _xlogy(x: Any, y: Any) -> Symbol:
     return _where((x == 0) & ((y <= 0) | (y == math.inf)), 0, x * y.log())
 
 
+def _remainder(x: Any, modulus: Any) -> Symbol:
+    rest = primitive("fmod", x, modulus)
+    return _where((rest != 0) & ((rest < 0) != (modulus < 0)), rest + modulus, rest)
+
+
 def _cosine_of_sine(x: Symbol) -> Symbol:
     return primitive("sqrt", (1 - x) * (1 + x))
 
@@ -234,6 +239,7 @@ VOCABULARY.update(
         "isinf": lambda x: abs(x) == math.inf,
         "isfinite": lambda x: abs(x) < math.inf,
         "ceil": lambda x: -(-x).floor(),
+        "remainder": _remainder,
         "reciprocal": lambda x: 1 / x,
         "rsqrt": lambda x: 1 / x.sqrt(),
         "exp2": lambda x: (x * math.log(2)).exp(),

@@ -29,7 +29,7 @@ UNARY = {
     "floor": (mpmath.floor, 0),
     "round": (mpmath.nint, 0),
 }
-BINARY = ("atan2", "pow", "maximum", "minimum")
+BINARY = ("atan2", "pow", "fmod", "maximum", "minimum")
 NAMES = [*UNARY, *BINARY]
 
 
@@ -116,6 +116,9 @@ def test_errors_in_ulps(dtype, backend):
     a, b = a[(a != 0) & (b != 0)], b[(a != 0) & (b != 0)]
     assert_within(ulps(compute(a, b, backend)["atan2"], exactly(mpmath.atan2, a, b)), 3, "atan2", a, b)
 
+    exact = torch.from_numpy(np.fmod(a.numpy(), b.numpy()))
+    assert torch.equal(compute(a, b, backend)["fmod"], exact)
+
     base, exponent = a.abs(), b.fmod(8)
     errors = ulps(compute(base, exponent, backend)["pow"], exactly(mpmath.power, base, exponent))
     assert_within(errors, 2 + 3 * (exponent * base.log()).abs(), "pow", base, exponent)
@@ -130,6 +133,10 @@ def test_special_values(vectors, dtype, backend):
     a, b = torch.tensor(list(itertools.product([*sizes, *(-s for s in sizes)], repeat=2)), dtype=dtype).T
     for name, got in compute(a, b, backend, vectors).items():
         expected = getattr(torch, name)(*(a, b)[: 1 + (name in BINARY)])
+        if name == "fmod":
+            # PyTorch's gives NaN where the quotient overflows.
+            with np.errstate(invalid="ignore"):
+                expected = torch.from_numpy(np.fmod(a.numpy(), b.numpy()))
         wrong = ~torch.isclose(got, expected, rtol=1000 * limits.eps, atol=limits.tiny, equal_nan=True)
         assert not wrong.any(), (name, a[wrong], b[wrong], got[wrong], expected[wrong])
 

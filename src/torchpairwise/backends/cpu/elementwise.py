@@ -57,6 +57,7 @@ _ON_REALS: dict[str, Callable[..., Value]] = {
     "sigmoid": vector_math.sigmoid,
     "atan2": vector_math.atan2,
     "floor": vector_math.floor,
+    "fmod": vector_math.fmod,
     "round": vector_math.nearest,
     "maximum": maximum,
     "minimum": minimum,

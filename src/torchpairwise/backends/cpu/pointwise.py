@@ -102,6 +102,9 @@ class Pointwise:
         frame, width = self.frame, self.kernel.width
 
         def source(node: Node) -> Value:
+            if node.feature is None:
+                # A fold's step may reach into a stored scalar, to fuse its last operation.
+                return self._scalar(node)
             if node in self.stored:
                 return (self.stored[node](frame) + place).load(width)
             if node.op == "position":

@@ -45,7 +45,7 @@ class Thin:
 
     def divide(self, frame: Frame) -> None:
         frame["many"], frame["few"] = frame[LENGTH[self._many]], frame[LENGTH[self._few]] if self._few else 1
-        frame["strip"] = strip_length(frame)
+        frame["strip"] = select(frame["many"] < MOST_FEW, MOST_FEW, strip_length(frame))
         frame["pairs per item"] = STRIP_COST * frame["many"] * frame["few"]
         self._divide(frame, larger(frame["items"], 1))
 

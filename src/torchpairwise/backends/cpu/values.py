@@ -89,7 +89,7 @@ class Value:
     __mul__, __rmul__ = _arithmetic("mul", "fmul"), _arithmetic("mul", "fmul", True)
     __truediv__, __rtruediv__ = _arithmetic("", "fdiv"), _arithmetic("", "fdiv", True)
     __floordiv__, __rfloordiv__ = _arithmetic("udiv"), _arithmetic("udiv", reflected=True)
-    __mod__ = _arithmetic("urem")
+    __mod__ = _arithmetic("urem", "frem")
     __and__, __or__, __xor__ = _arithmetic("and"), _arithmetic("or"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
     shifted_down = _arithmetic("lshr")  # unsigned

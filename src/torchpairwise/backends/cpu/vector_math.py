@@ -60,6 +60,28 @@ def floor(x: Value) -> Value:
     return select(rounded > x, rounded - 1, rounded)
 
 
+def _fuses(x: Value) -> bool:
+    return x.function.module.target.has("fma") or not x.function.module.target.is_x86
+
+
+def _any(truths: Value) -> Value:
+    return truths if truths.type.lanes == 1 else truths.bitmask().ne(0)
+
+
+def fmod(x: Value, modulus: Value) -> Value:
+    """Exact: a fused multiply-add leaves no error, while the quotient is within one of the true one."""
+    if not _fuses(x):
+        return x % modulus
+    size = abs(modulus)
+    turns = nearest(abs(x) / size)
+    rest = fma(-turns, size, abs(x))
+    result = x.function.variable(intrinsic("copysign", select(rest < 0, rest + size, rest), x))
+    unusual = ~((turns < 2.0 ** (FORMATS[x.type.element].mantissa - 1)) & (size < math.inf))
+    with x.function.when(_any(unusual), rarely=True):
+        result.value = x % modulus
+    return result.value
+
+
 def _scaled(x: Value, exponent: Value) -> Value:
     """`x · 2^exponent` for a whole exponent, from the smallest normal one to one past the largest."""
     if (native := _avx512("scalef", x, exponent)) is not None:
@@ -157,8 +179,7 @@ def power(base: Value, exponent: Value) -> Value:
 def _sine(x: Value, name: str) -> Value:
     """Reduces the angle to a multiple of π/2, even for sin and odd for cos, plus a remainder."""
     function, element, quarter = x.function, x.type.element, float(name == "cos")
-    fuses = function.module.target.has("fma") or not function.module.target.is_x86
-    wide = x if fuses else x.to("double")
+    wide = x if _fuses(x) else x.to("double")
     working = wide.type.element
     rounded = fma(wide, 1 / math.pi, quarter / 2) + FORMATS[working].rounder
     turns = fma(rounded - FORMATS[working].rounder, 2, -quarter)
@@ -168,7 +189,7 @@ def _sine(x: Value, name: str) -> Value:
     z = r * r
     result = function.variable(fma(_polynomial("sin", z) * z, r, r))
     huge = abs(x) > _LARGEST_REDUCED_ANGLE[working]
-    with function.when(huge if x.type.lanes == 1 else huge.bitmask().ne(0), rarely=True):
+    with function.when(_any(huge), rarely=True):
         result.value = select(huge, intrinsic(name, x), result.value)
     return result.value
 
