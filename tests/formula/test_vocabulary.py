@@ -165,7 +165,6 @@ def test_every_spelling_is_tested(monkeypatch):
         "(x - y).abs().sum()",
         "(x - y).abs().max() + (x * y).amin()",
         "torch.maximum(x, y).sum() + 2 * torch.minimum(x, y).sum()",
-        "(x - y).clamp(0, 1).sum() + x.clamp(min=y).sum()",
         "(x - y).relu().sum()",
         "(x - y).norm() + (x - y).norm(3) + (x - y).norm(1)",
         "torch.xlogy(x, y + 2).sum()",
@@ -181,6 +180,13 @@ def test_gradients_at_ties_and_zeros_match_torch(source, backend):
     torch.testing.assert_close(
         got, torch.autograd.functional.vjp(by_torch(formula(source)), (x1, x2), x1[:, 1:3])
     )
+
+
+def test_a_value_on_the_bound_of_a_clamp_gets_the_whole_gradient():
+    """As in PyTorch up to 2.13. Later ones give it none, or half if the bound is a tensor."""
+    x1, x2 = (torch.tensor([row], requires_grad=True) for row in ([0.0, 1, 2], [0.0, 0, 3]))
+    by_tracing(formula("(x - y).clamp(0, 1).sum() + 2 * x.clamp(min=y).sum()"))(x1, x2).backward()
+    assert (x1.grad.tolist(), x2.grad.tolist()) == ([[3, 3, 0]], [[-1, -1, 2]])
 
 
 def test_a_branch_that_is_not_taken_adds_no_nan_to_the_gradient():
