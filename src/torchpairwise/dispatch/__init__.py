@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,9 +12,9 @@ from torch.autograd import forward_ad
 
 from .. import backends
 from ..backends import Settings
-from ..formula.gradients import backward_steps, result_saves_work, tangent_program, with_known_shift
-from ..formula.graph import UNIFORM
+from ..formula.gradients import in_two_parts, tangent_program
 from ..formula.program import measure, parse, results
+from .backward import input_gradients, rule_for, witness_of
 from .plain import is_differentiated as is_differentiated
 from .plain import is_plain as is_plain
 from .replay import replayed, step
@@ -27,9 +27,6 @@ LIBRARY.define(
 )
 _operator = torch.ops.torchpairwise._evaluate.default
 
-# With fewer features, computing an entry again is faster than reading it.
-SHORTEST_KEPT = 16
-
 
 def evaluate(
     text: str, tensors: Sequence[Tensor], numbers: Sequence[float], settings: Settings
@@ -37,110 +34,74 @@ def evaluate(
     """Run a program, differentiably and under any of PyTorch's transforms."""
     if torch.compiler.is_dynamo_compiling() or not is_plain(tensors):
         return list(_operator(text, list(tensors), list(numbers), *settings))
-    run = backends.prepare(text, tensors, numbers, settings)
-    if is_differentiated(tensors):
-        run = functools.partial(_apply_plainly, (text, numbers, settings, run))
-    return list(step(run, *tensors))
+    if not is_differentiated(tensors):
+        return step(backends.prepare(text, tensors, numbers, settings), *tensors)
+    wanted = tuple([index for index, tensor in enumerate(tensors) if tensor.requires_grad])
+    rule, last = rule_for(text, tensors, settings, wanted, forward_ad._current_level < 0), text
+    if rule.known == "folds" and (parts := in_two_parts(text, wanted, rule.mirrored)):
+        first = functools.partial(
+            _without_gradients, backends.prepare(parts.folds, tensors, numbers, settings)
+        )
+        tensors, last = [*tensors, *step(first, *tensors)], parts.rest
+    call = text, numbers, settings, (rule, backends.prepare(last, tensors, numbers, settings))
+    return list(step(functools.partial(_apply_plainly, call), *tensors))
 
 
-class _Rule(NamedTuple):
-    """What a call's derivatives follow from."""
-
-    text: str  # the program to differentiate
-    settings: Settings
-    inputs: int
-    wanted: tuple[int, ...]  # the inputs that need a gradient
-    constants: int  # how many of the first results have no derivative
-    featured: tuple[int, ...] = ()  # if reading stored entries saves work, an input for each feature axis
-
-
-@functools.lru_cache(maxsize=512)
-def _rule(text: str, settings: Settings, needs: tuple[bool, ...]) -> _Rule:
-    program, wanted = parse(text), tuple(index for index, needed in enumerate(needs[1:]) if needed)
-    facts = settings, len(program.operands), wanted
-    if program.reduction == "exponential":
-        return _Rule(with_known_shift(text), *facts, 1)
-    if not program.is_differentiable:
-        return _Rule(text, *facts, 1 if program.reduction == "count" else 2)
-    featured = {feature: index for index, (_, feature) in enumerate(program.operands) if feature is not None}
-    return _Rule(text, *facts, 0, (*featured.values(),) if wanted and result_saves_work(text, wanted) else ())
-
-
-def _added(total: Tensor | None, part: Tensor, shape: torch.Size, rows_at: int | None) -> Tensor:
-    part = (part if rows_at is None else part.sum(rows_at)).sum_to_size(shape)
-    return part if total is None else total + part
-
-
-def _gradients(
-    rule: _Rule, numbers: Sequence[float], given: Sequence[Tensor], result_known: bool
-) -> tuple[Tensor | None, ...]:
-    """What backward returns, given the operands, the results' gradients and perhaps the stored entries."""
-    text, settings, count, wanted, *_ = rule
-    spaces, tensors, gradients = parse(text).operands, list(given), dict[int, Tensor]()
-    for program, inputs, targets in backward_steps(text, wanted, result_known):
-        outputs = evaluate(program, [tensors[place] for place in inputs], numbers, settings)
-        tensors += outputs
-        for index, part in zip(targets, outputs, strict=True):
-            if index is not None:
-                (axes, feature), shape = spaces[index], tensors[index].shape
-                if axes == UNIFORM or index in gradients or part.shape != shape:
-                    rows_at = None if axes != UNIFORM else -1 if feature is None else -2
-                    part = step(_added, gradients.get(index), part, shape, rows_at)
-                gradients[index] = part
-    # An operand that the result is flat in still gets a gradient, of zeros.
-    gradients |= {index: step(torch.zeros_like, tensors[index]) for index in wanted if index not in gradients}
-    return None, *map(gradients.get, range(count))
-
-
-def _witness(entries: Tensor) -> tuple[Tensor, int]:
-    """An empty tensor that shares their version counter, and their version now.
-
-    The user may still change the entries in place, and backward must then compute them again.
-    """
-    witness = entries.detach()
-    witness.data = entries.new_empty(0)
-    return witness, entries._version
+def _without_gradients(run: Callable[..., list[Tensor]], *tensors: Tensor) -> list[Tensor]:
+    with torch.set_grad_enabled(False):
+        return run(*tensors)
 
 
 class _Evaluate(torch.autograd.Function):
-    """Its first argument holds the program, its numbers and settings, and for plain tensors its launch."""
+    """Takes a program with its numbers and settings and, for plain tensors, its rule and a function that runs
+    it. Then come the operands, and any folds that are known."""
 
     @staticmethod
     def forward(call: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
-        text, numbers, settings, run = call
-        if run is not None:
-            return tuple(run(*tensors))
+        text, numbers, settings, prepared = call
+        if prepared:
+            return tuple(prepared[1](*tensors))
         with torch._C._AutoDispatchBelowAutograd():
             return tuple(_operator(text, list(tensors), list(numbers), *settings))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-        (text, numbers, settings, run), *tensors = inputs
-        rule, witness = _rule(text, settings, ctx.needs_input_grad), None
+        (text, numbers, settings, prepared), *tensors = inputs
+        if prepared:
+            rule = prepared[0]
+        else:
+            wanted = tuple([index for index, needed in enumerate(ctx.needs_input_grad[1:]) if needed])
+            rule = rule_for(text, tensors, settings, wanted, False)
         if rule.constants:
             ctx.mark_non_differentiable(*output[: rule.constants])
         if rule.text != text:
-            tensors.append(output[0])
-        if run is None or forward_ad._current_level >= 0:
+            tensors.insert(rule.inputs, output[0])
+        if not prepared or forward_ad._current_level >= 0:
             ctx.save_for_forward(*tensors)
-        for index in rule.featured:
-            if run is not None and witness is None and tensors[index].shape[-1] >= SHORTEST_KEPT:
-                witness = _witness(output[0])
-                tensors.append(output[0].data)
+        witness = None
+        if rule.known == "result":
+            witness = witness_of(output[0])
+            tensors.append(output[0].data)
         ctx.call = rule, numbers, witness
         ctx.save_for_backward(*tensors)
 
     @staticmethod
     def backward(ctx: Any, *incoming: Tensor) -> tuple[Tensor | None, ...]:
-        rule, numbers, witness = ctx.call
-        tensors = ctx.saved_tensors
-        if witness is None:
-            tensors += incoming[rule.constants :]
-        elif torch.is_grad_enabled() or witness[0]._version != witness[1] or forward_ad._current_level >= 0:
-            tensors, witness = (*tensors[:-1], *incoming), None
-        else:
-            tensors = *tensors[:-1], *incoming, tensors[-1]
-        return replayed(rule, (*numbers, *tensors), lambda: _gradients(rule, numbers, tensors, bool(witness)))
+        (rule, numbers, witness), saved = ctx.call, ctx.saved_tensors
+        # The shift of exponentials is a constant result, and the last operand.
+        operands, inputs = rule.inputs + rule.constants, len(ctx.needs_input_grad) - 1
+        if rule.known and (
+            torch.is_grad_enabled()
+            or forward_ad._current_level >= 0
+            or (witness and witness[0]._version != witness[1])
+        ):
+            rule, saved = rule._replace(known=None), saved[:operands]
+        tensors = *saved[:operands], *incoming[rule.constants :], *saved[operands:]
+
+        def compute() -> tuple[Tensor | None, ...]:
+            return None, *map(input_gradients(evaluate, rule, numbers, tensors).get, range(inputs))
+
+        return replayed((rule, inputs), (*numbers, *tensors), compute)
 
     @staticmethod
     def jvp(ctx: Any, __: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:

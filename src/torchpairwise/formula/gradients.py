@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .derivatives import PARTIALS, Product, add_products, partials
 from .graph import (
@@ -28,7 +28,20 @@ from .graph import (
     where,
 )
 from .intervals import gate
+from .mirroring import is_mirrored, twins
 from .program import Output, Program, parse, serialize
+from .sides import over_one_side
+
+# What forward may keep for a first-order backward.
+Known = Literal["result", "folds"] | None
+
+
+class Parts(NamedTuple):
+    """A program that stores the folds which backward needs, and one that takes them after its operands."""
+
+    folds: str
+    rest: str
+    features: tuple[int, ...]  # the axis of each fold
 
 
 class Step(NamedTuple):
@@ -54,29 +67,51 @@ def with_known_shift(text: str) -> str:
     return serialize(Program((*program.operands, Space(ROW)), outputs, keep=ROW))
 
 
+def as_sums(text: str) -> str:
+    """The program whose derivatives are this one's."""
+    return with_known_shift(text) if parse(text).reduction == "exponential" else text
+
+
 @functools.lru_cache(maxsize=512)
-def backward_steps(text: str, wanted: tuple[int, ...], result_known: bool = False) -> tuple[Step, ...]:
+def mirror_twins(text: str) -> list[tuple[int, int]]:
+    """Pairs of a row and a column operand. If each is one tensor, backward may be `mirrored`."""
+    program = parse(text)
+    is_one_matrix = program.pairs == "symmetric" and _stores_entries(program)
+    return twins(program) if is_one_matrix and is_mirrored(program.roots, twins(program)) else []
+
+
+def _stores_entries(program: Program) -> bool:
+    return program.keep == PAIR and [output.feature for output in program.outputs] == [None]
+
+
+@functools.lru_cache(maxsize=512)
+def backward_steps(
+    text: str, wanted: tuple[int, ...], known: Known = None, mirrored: bool = False
+) -> tuple[Step, ...]:
     """The steps that give the gradients of the `wanted` operands.
 
     Work over pairs stops at the values that depend on one side only, such as a normalised row. A second
-    program, over that side alone, carries their gradients on to the operands. With `result_known`, the
-    entries that the program stored follow their gradient in the list, and are not computed again.
+    program, over that side alone, carries their gradients on to the operands.
+
+    If `mirrored`, the list has the result's gradient and then its transpose, and the rows get the columns'
+    gradients too. What is `known` comes next in the list, and is not computed again.
     """
     program = parse(text)
-    incoming = [Space(program.keep, output.feature) for output in program.outputs]
+    incoming = [Space(program.keep, output.feature) for output in program.outputs] * (1 + mirrored)
     spaces = [*program.operands, *incoming]
-    seeds = [
-        (output, Product((operand(len(program.operands) + place, incoming[place]),)))
-        for place, output in enumerate(program.outputs)
-    ]
+    weights = [operand(index, spaces[index]) for index in range(len(program.operands), len(spaces))]
+    weights = [weights[0] + weights[1]] if mirrored else weights
+    seeds = [(output, Product((weight,))) for output, weight in zip(program.outputs, weights, strict=True)]
     active = _active(program.roots, wanted)
-    cuts = _cuts(program, active)
+    cuts = _cuts(program, active, mirrored)
     adjoints = _adjoints(seeds, active, cuts.__contains__)
-
-    if result_known:
-        known = {program.roots[0]: operand(len(spaces), Space(PAIR))}
-        adjoints = dict(zip(adjoints, rewrite(adjoints.values(), given=known), strict=True))
-        spaces.append(Space(PAIR))
+    if mirrored:
+        # Parameters have met every pair twice.
+        adjoints = {n: a if n.axes == ROW else 0.5 * a for n, a in adjoints.items() if n.axes != COLUMN}
+    if known:
+        stored = program.roots if known == "result" else _recomputed_folds(text, wanted)
+        adjoints = dict(zip(adjoints, _reading(adjoints.values(), stored, len(spaces)), strict=True))
+        spaces += [Space(PAIR)] * len(stored)
     over_pairs = replace(program, operands=tuple(spaces))
     if program.pairs == "symmetric":
         over_pairs = replace(over_pairs, pairs="grid")
@@ -106,20 +141,52 @@ def backward_steps(text: str, wanted: tuple[int, ...], result_known: bool = Fals
     return tuple(step for step in steps if step.targets)
 
 
+def _reading(roots: Iterable[Node], stored: Sequence[Node], first: int) -> list[Node]:
+    """With pair operands, from the index `first` on, in place of the `stored` nodes."""
+    return rewrite(roots, given={node: operand(at, Space(PAIR)) for at, node in enumerate(stored, first)})
+
+
+def _pair_folds(roots: Iterable[Node]) -> list[Node]:
+    return [node for node in walk(roots) if node.op in FOLDS and node.axes == PAIR]
+
+
+def _roots(steps: Iterable[Step]) -> list[Node]:
+    return [root for step in steps for root in parse(step.program).roots]
+
+
+def _recomputed_folds(text: str, wanted: tuple[int, ...], known: Known = None) -> list[Node]:
+    """The outermost of the program's folds over pairs that backward needs."""
+    folds = _pair_folds(parse(text).roots)
+    needed = frontier(_roots(backward_steps(text, wanted, known)), set(folds).__contains__)
+    return [node for node in folds if node in needed]
+
+
 @functools.lru_cache(maxsize=512)
 def result_saves_work(text: str, wanted: tuple[int, ...]) -> bool:
     """Whether backward has fewer folds over pairs to compute if it is given the stored entries."""
     program = parse(text)
-    if program.keep != PAIR or [output.feature for output in program.outputs] != [None]:
+    if not _stores_entries(program) or program.roots[0].axes != PAIR:
         return False
+    folds = [_pair_folds(_roots(backward_steps(text, wanted, known))) for known in ("result", None)]
+    return len(folds[0]) < len(folds[1])
 
-    def folds(result_known: bool) -> int:
-        steps = backward_steps(text, wanted, result_known)
-        return sum(
-            n.op in FOLDS and n.axes == PAIR for step in steps for n in walk(parse(step.program).roots)
-        )
 
-    return program.roots[0].axes == PAIR and folds(True) < folds(False)
+@functools.lru_cache(maxsize=512)
+def in_two_parts(text: str, wanted: tuple[int, ...], mirrored: bool) -> Parts | None:
+    """None if backward needs no folds that the result would not give it, or if a mask may skip tiles."""
+    program = parse(text)
+    is_masked = any(offset() in node.args and node.op not in ("eq", "ne") for node in walk(program.roots))
+    if is_masked or program.pairs in ("listed", "rows"):
+        return None
+    folds = _recomputed_folds(as_sums(text), wanted)
+    if not folds or (result_saves_work(text, wanted) and not _recomputed_folds(text, wanted, "result")):
+        return None
+    is_lopsided = program.pairs == "symmetric" and not (mirrored and is_mirrored(folds, twins(program)))
+    first = Program(program.operands, tuple(map(Output, folds)), "grid" if is_lopsided else program.pairs)
+    roots = zip(_reading(program.roots, folds, len(program.operands)), program.outputs, strict=True)
+    outputs = tuple(Output(root, output.feature) for root, output in roots)
+    rest = replace(program, operands=(*program.operands, *[Space(PAIR)] * len(folds)), outputs=outputs)
+    return Parts(serialize(first), serialize(rest), tuple(node.attribute for node in folds))
 
 
 def _side_step(
@@ -134,11 +201,8 @@ def _side_step(
     adjoints = _adjoints(seeds, active, lambda node: node.op == "operand")
     inputs = [place for place, space in enumerate(program.operands) if space.axes in (side, UNIFORM)]
     inputs += carried.values()
-    as_rows = [Space(ROW if spaces[place].axes else UNIFORM, spaces[place].feature) for place in inputs]
-    renamed = {operand(old, spaces[old]): operand(new, as_rows[new]) for new, old in enumerate(inputs)}
-    adjoints = dict(zip(adjoints, rewrite(adjoints.values(), given=renamed), strict=True))
-    over_rows = Program(tuple(as_rows), _outputs(adjoints, adjoints), "rows", ROW)
-    return Step(serialize(over_rows), tuple(inputs), tuple(node.attribute for node in adjoints))
+    over_rows = over_one_side(spaces, inputs, _outputs(adjoints, adjoints))
+    return Step(over_rows, tuple(inputs), tuple(node.attribute for node in adjoints))
 
 
 def _outputs(adjoints: dict[Node, Node], nodes: Collection[Node]) -> tuple[Output, ...]:
@@ -155,8 +219,8 @@ def _active(roots: list[Node], wanted: Collection[int]) -> set[Node]:
     return active
 
 
-def _cuts(program: Program, active: set[Node]) -> set[Node]:
-    """Where the work over pairs stops."""
+def _cuts(program: Program, active: set[Node], sides_apart: bool) -> set[Node]:
+    """Where the work over pairs stops. With `sides_apart`, it never passes through a side to a parameter."""
     leaves = {node for node in active if node.op == "operand"}
     if program.pairs == "rows":
         return leaves
@@ -167,6 +231,8 @@ def _cuts(program: Program, active: set[Node]) -> set[Node]:
         """Passing `log(p)` on to `p`, or `-gamma` to `gamma`, leaves one sum to compute instead of two."""
         sources = [arg for arg in node.args if arg in active]
         if node.op in FOLDS or len(sources) != 1 or sources[0].feature != node.feature:
+            return False
+        if sides_apart and sources[0].axes != node.axes:
             return False
         return sources[0] in outermost or (node.axes == UNIFORM and sources[0] in leaves)
 

@@ -13,6 +13,7 @@ from torch import Tensor
 from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, Space, frontier, offset, operand, rewrite, walk
 from ...formula.intervals import ANYTHING, enclose, possible
 from ...formula.program import Output, Program, measure, parse, serialize
+from ...formula.sides import over_one_side
 from ..places import in_two_parts, offset_between
 from . import launch
 from .frame import Kernel, Variant
@@ -47,15 +48,8 @@ def _side(program: Program, axis: int, nodes: list[Node]) -> Side:
     if all(node.op == "operand" for node in nodes):
         return Side(None, tuple(node.attribute for node in nodes))
     inputs = [index for index, space in enumerate(program.operands) if space.axes in (axis, UNIFORM)]
-    spaces = [
-        Space(ROW if program.operands[index].axes else UNIFORM, program.operands[index].feature)
-        for index in inputs
-    ]
-    renamed = {
-        operand(old, program.operands[old]): operand(new, spaces[new]) for new, old in enumerate(inputs)
-    }
-    outputs = tuple(Output(node, node.feature) for node in rewrite(nodes, given=renamed))
-    return Side(serialize(Program(tuple(spaces), outputs, "rows", ROW)), tuple(inputs))
+    outputs = [Output(node, node.feature) for node in nodes]
+    return Side(over_one_side(program.operands, inputs, outputs), tuple(inputs))
 
 
 @functools.lru_cache(maxsize=256)
