@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ...formula.graph import Node, offset, where
+from ...formula.graph import Node, apply, offset, where
 from ...formula.intervals import all_of
+from ..splitting import substitute
 from .elementwise import Evaluator
 from .filters import bounds, split_threshold
 from .frame import Kernel
@@ -40,7 +41,11 @@ class Candidates:
         if limit is not None:
             self._late.append(entry <= limit)
             self._screens.append(~(known.low > known.above(limit, self._form)) if known else entry <= limit)
+        # The entry and its condition for a whole tile, with the bits that a pair has alone.
+        alone = entry if known is None or kernel.is_unrolled else apply("guarded", 0, 1, entry)
+        self.in_full = substitute([entry, eligible], {entry: alone})
         self.roots = [self.filtered, *self._screens, self._surely, *one_sided_scalars(entry)]
+        self.roots += self.in_full if kernel.variant.brief else []
 
     def bolder(self, kernel: Kernel) -> Candidates | None:
         bold = Candidates(kernel, self._entry, self._eligible, self._boldness + 1)

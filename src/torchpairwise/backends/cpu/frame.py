@@ -54,6 +54,7 @@ class Variant:
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector
     few: int = 0  # ROW or COLUMN, if that side has too few samples to repay packing the other
+    brief: bool = False  # a selection from so few columns that it may sort them all
     long: bool = False  # too many samples for a 32-bit index
     pruned: bool = False  # the samples are in spatial order, and the first operands describe their tree
 

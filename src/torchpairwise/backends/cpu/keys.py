@@ -58,11 +58,12 @@ class Keys:
         for place in keys.function.range(0, count):
             self.store(keys, place, [keys.function.constant(EMPTY).broadcast(self._width)] * self.words)
 
-    def encode(self, value: Value, index: Value) -> Key:
+    def encode(self, value: Value, index: Value, eligible: Value) -> Key:
         # Adding zero makes -0 equal to 0. Every NaN becomes the same one, above infinity.
         rank = _monotone(select(value.ne(value), math.nan, value + 0).as_integer())
         rank = (~rank if self._largest else rank).to("i64")
-        return [rank, index] if self.words == 2 else [(rank << 32) | index]
+        key = [rank, index.broadcast(rank.type.lanes)] if self.words == 2 else [(rank << 32) | index]
+        return [select(eligible, word, EMPTY) for word in key]
 
     def decode(self, key: Key) -> tuple[Value, Value]:
         rank, index = key if self.words == 2 else (key[0] >> 32, key[0] & 0xFFFFFFFF)
@@ -70,6 +71,18 @@ class Keys:
         value = _monotone(~rank if self._largest else rank).view(self._real)
         empty = key[0].eq(EMPTY)
         return select(empty, -math.inf if self._largest else math.inf, value), select(empty, -1, index)
+
+    def place(self, keys: Pointer, count: Value, target: Pointer, room: Value) -> None:
+        """Sort a few keys into `target` by counting those before each. Any past its `room` land just after."""
+        function = keys.function
+        places = function.allocate("i64", self._width)
+        for source in function.range(0, count):
+            key, before = self.load(keys, source), function.variable(function.constant(0).broadcast(self._width))
+            for other in function.range(0, count):
+                before.value += precedes(self.load(keys, other), key).to("i64")
+            places.store(smaller(before.value, room))
+            for lane in range(self._width):
+                self.store(target + lane, places[lane], self.load(keys + lane, source, 1))
 
     def sort(self, keys: Pointer, count: Value) -> None:
         """A bitonic sort. `count` is a power of two, here and below."""

@@ -18,6 +18,8 @@ from .tile import Tile
 from .values import Operand, Pointer, Value, blocks, larger, power_of_two, select, smaller
 
 SHORTEST_LIST = 4
+# Where few columns are discarded, it is quicker to sort them all.
+MOST_SORTED, SORTED_PER_KEPT = 40, 4
 
 # The state of a panel starts with these for each lane: its bound, its number waiting, the index of its k-th
 # best, and its bound for higher indices. Then come, for each vector of lanes, the best keys in order and as
@@ -73,11 +75,30 @@ class Selecting:
             self._keys.clear(self._best(frame, state, lane), 2 * frame["list"])
 
     def consume(self, tile: Tile, state: Pointer) -> None:
+        columns = tile.frame["columns"]
+        is_brief = (columns <= MOST_SORTED) & (columns <= SORTED_PER_KEPT * tile.frame["k"])
+        for sorts in tile.function.either(is_brief) if self._kernel.variant.brief else [False]:
+            (self._sort if sorts else self._filter)(tile, state)
+
+    def _sort(self, tile: Tile, state: Pointer) -> None:
+        """For a tile that holds all the columns."""
+        frame, width, keys = tile.frame, self._kernel.width, self._keys
+        unsorted = frame.buffer(self._kernel.reserve("i64", MOST_SORTED * keys.words * self._kernel.panel))
+        entry, eligible = self._candidates.in_full
+        for row, evaluate in tile.rows([entry, eligible]):
+            key = keys.encode(tile.filled(evaluate(entry)), row, tile.filled(evaluate.truth(eligible)))
+            for part, words in enumerate(zip(*(word.split() for word in key), strict=True)):
+                keys.store(unsorted, row + part * MOST_SORTED, list(words))
+        for lane in tile.function.range(0, tile.lanes, width):
+            best = self._best(frame, state, lane)
+            keys.place(keys.at(unsorted, lane // width * MOST_SORTED), tile.count, best, frame["list"])
+            keys.clear(keys.at(best, frame["list"]), tile.function.constant(1))
+
+    def _filter(self, tile: Tile, state: Pointer) -> None:
         frame, bounds, waiting = tile.frame, self._field(state, _BOUND), self._field(state, _WAITING)
 
         def offer(row: Value, lane: Value, entry: Value, eligible: Value) -> Value:
-            key = self._keys.encode(entry, frame.original(COLUMN, tile.first + row))
-            key = [select(eligible, word, EMPTY) for word in key]
+            key = self._keys.encode(entry, frame.original(COLUMN, tile.first + row), eligible)
             # Even a key that is too late waits: otherwise each offer would depend on the one before.
             best, count = self._best(frame, state, lane), waiting[lane]
             self._keys.store(best, frame["list"] + count, key)
@@ -98,10 +119,11 @@ class Selecting:
         best = self._best(frame, state, lane)
         waiting = keys.at(best, frame["list"])
         most = (self._field(state, _WAITING) + lane).load(self._kernel.width).reduce(larger)
-        count = power_of_two(larger(most, 1))
-        keys.sort(waiting, count)
-        keys.merge(best, frame["list"], waiting, count)
-        keys.clear(waiting, count)
+        with frame.function.when(most > 0):
+            count = power_of_two(most)
+            keys.sort(waiting, count)
+            keys.merge(best, frame["list"], waiting, count)
+            keys.clear(waiting, count)
 
         worst, index = keys.decode(keys.load(best, frame["k"] - 1))
         self._set(state, _WAITING, lane, 0)

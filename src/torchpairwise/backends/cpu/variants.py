@@ -9,6 +9,7 @@ from ...formula.program import Program, Sizes
 from . import integers
 from .frame import Variant
 from .grid import laned_axis
+from .selecting import MOST_SORTED
 from .target import Target
 from .thin import MOST_FEW
 
@@ -58,6 +59,7 @@ def variant_for(
         deep=features > LONGEST_SHALLOW,
         narrow=is_grid and (laned * dtype.itemsize <= target.vector_bytes or program.is_huge),
         few=few,
+        brief=program.selects and is_grid and not is_bold and streamed <= MOST_SORTED,
         long=program.selects and streamed >= 2**32,
     )
 
