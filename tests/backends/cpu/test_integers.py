@@ -41,7 +41,7 @@ def emitted(entry, width, dtype, processor, deep=False):
     """For each row: how many entries are outside their bounds, and the summed width of those."""
 
     def outputs(kernel):
-        low, high, _ = filters.bounds(ENTRIES[entry], kernel, BOLDNESS[width])
+        low, high, *_ = filters.bounds(ENTRIES[entry], kernel, BOLDNESS[width])
         return [[Output((low > EXACT) | (high < EXACT))], [Output(high - low)]]
 
     variant = Variant(processor, dtype, (dtype,) * 3, coarse=width == "bytes", deep=deep)

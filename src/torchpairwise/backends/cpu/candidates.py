@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from ...formula.graph import Node, apply, offset, where
+from ...formula.graph import Node, offset, where
 from ...formula.intervals import all_of
 from ..splitting import substitute
 from .elementwise import Evaluator
@@ -14,6 +14,9 @@ from .frame import Kernel
 from .marks import LONGEST_RUN, SHORTEST_RUN, Marks
 from .tile import WASTEFUL, Tile, one_sided_scalars
 from .values import Pointer, Value, intrinsic, larger, select, smaller
+
+# Up to this k, the first tiles cost less in lone pairs than without their shortcuts.
+MOST_EXCUSED = 16
 
 # Takes the row, the lane, the entry and whether it is eligible, and tells whether the pair was of use.
 Offer = Callable[[Value, Value, Value, Value], Value]
@@ -25,6 +28,7 @@ class Candidates:
     def __init__(self, kernel: Kernel, entry: Node, eligible: Node, boldness: int = 0) -> None:
         self._entry, self._eligible, self._boldness = entry, eligible, boldness
         self._form, self._largest = kernel.format, kernel.program.reduction == "largest"
+        self._towards = 1 if self._largest else -1
         limit, others = split_threshold(entry, eligible)
         # The largest negated distance, which is how a minimum spreads NaN, is filtered as the smallest one.
         self._sign = -1 if self._largest and limit is None and entry.op == "neg" else 1
@@ -41,11 +45,10 @@ class Candidates:
         if limit is not None:
             self._late.append(entry <= limit)
             self._screens.append(~(known.low > known.above(limit, self._form)) if known else entry <= limit)
-        # The entry and its condition for a whole tile, with the bits that a pair has alone.
-        alone = entry if known is None or kernel.is_unrolled else apply("guarded", 0, 1, entry)
-        self.in_full = substitute([entry, eligible], {entry: alone})
         self.roots = [self.filtered, *self._screens, self._surely, *one_sided_scalars(entry)]
-        self.roots += self.in_full if kernel.variant.brief else []
+        # The entry and its condition, for a tile that screens nothing.
+        (alone,) = substitute([entry], known.as_alone if known else {})
+        self.in_full = alone, all_of(others if limit is None else [*others, alone <= limit])
 
     def bolder(self, kernel: Kernel) -> Candidates | None:
         bold = Candidates(kernel, self._entry, self._eligible, self._boldness + 1)
@@ -59,16 +62,12 @@ class Candidates:
 
     def strict_bound(self, worst: Value) -> Value:
         """As `bound`, for entries that have to be better than `worst` since they would lose a tie."""
-        if self._bounds is not None:
-            is_unbeatable = worst.eq(0) & int(self._bounds.squared and not self._largest)
-            return select(is_unbeatable, -math.inf, self.bound(worst))
-        bits, towards = (worst + 0).as_integer(), 1 if self._largest else -1
+        bits, towards = (worst + 0).as_integer(), self._towards
         past_zero = worst.like(towards * self._form.tiny * self._form.epsilon)
-        return select(
-            worst.eq(0),
-            past_zero,
-            (bits + ((bits >> bits.type.bits - 1) | 1) * towards).view(worst.type.element),
-        )
+        better = (bits + ((bits >> bits.type.bits - 1) | 1) * towards).view(worst.type.element)
+        if self._bounds and self._bounds.squared and not self._largest:
+            return select(worst.eq(0), -math.inf, self.bound(better))
+        return self.bound(select(worst.eq(0), past_zero, better))
 
     def may_enter(self, value: Value, bound: Value) -> Value:
         return ~(value < bound) if self._largest else ~(value > bound)
@@ -116,10 +115,12 @@ class Candidates:
 
         marks, wasted = Marks(tile, self.roots, mark, run), function.variable(0)
         if self._boldness:
-            # Many marks are no fault while the bounds are young, unless they were wasted the last time, or
-            # there are finer integers to turn to.
-            with function.when(tile.frame["pause"].ne(0) | int(self._boldness > 1)):
-                tile.give_up_if(tile.too_many(marks.total()))
+            # While the bounds are young, a few marks for each of the best are no fault, unless they were
+            # wasted the last time or there are finer integers to turn to.
+            k = tile.frame["k"] if bounds and self._boldness == 1 else function.constant(0)
+            is_excused = tile.frame["pause"].eq(0) & (k <= MOST_EXCUSED)
+            count = marks.total() - select(is_excused, 4 * k * panel, 0)
+            tile.give_up_if(count * 6 > tile.count * panel if self._boldness == 1 else tile.too_many(count))
 
         def is_live(row: Value, lane: Value) -> Value:
             value = values[row * panel + lane]

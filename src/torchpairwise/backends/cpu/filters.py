@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, TypeVar
 
-from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, walk
+from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, size, walk
 from ...formula.intervals import all_of, conjuncts
 from ..lowering import Format
 from ..splitting import BOLD, are_opposite, centre, differenced, is_euclidean, moderate, substitute
 from . import integers
-from .bits import BYTES, SHORTS
+from .bits import BYTES, SHORTS, on_words
 from .folding import BLOCK
 from .frame import Kernel
 from .values import Value
@@ -31,6 +31,7 @@ class Bounds(NamedTuple):
     low: Node
     high: Node
     squared: bool
+    as_alone: dict[Node, Node]  # what computes the entry's fold in a tile, with the bits of a lone pair
 
     def above(self, limit: Limit, form: Format) -> Limit:
         """An entry is above `limit` if `low` is above this."""
@@ -46,7 +47,7 @@ class Bounds(NamedTuple):
 def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
     """For a lowered entry that is monotone in one squared distance or dot product. Bolder bounds are wider
     and cheaper."""
-    squared = is_euclidean(entry)
+    squared, variant = is_euclidean(entry), kernel.variant
     inner = entry.args[0].args[0] if squared else entry
     folds = [n for n in walk([inner], lambda node: node.axes != PAIR) if n.op in FOLDS and n.axes == PAIR]
     if (
@@ -54,12 +55,15 @@ def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
         and (ends := _ends(folds[0], kernel, boldness))
         and (sign := _direction(inner, folds[0]))
     ):
-        if kernel.variant.few:
-            ends = [apply("unpacked", folds[0])] * 2
+        as_alone = {}
+        if variant.few or variant.brief or (variant.bold and not boldness):
+            # No bound separates entries that differ by their rounding alone, as far from the origin they may.
+            as_alone = {folds[0]: apply("unpacked" if variant.few else "interleaved", folds[0])}
+            ends = [*as_alone.values()] * 2
         low, high = (substitute([inner], {folds[0]: end})[0] for end in ends[::sign])
-        return Bounds(low, high, squared)
+        return Bounds(low, high, squared, as_alone)
     # An unrolled sum is rounded alike wherever it is computed.
-    return Bounds(inner, inner, True) if squared and kernel.is_unrolled else None
+    return Bounds(inner, inner, True, {}) if squared and kernel.is_unrolled else None
 
 
 def _ends(node: Node, kernel: Kernel, boldness: int) -> list[Node] | None:
@@ -78,11 +82,13 @@ def _ends(node: Node, kernel: Kernel, boldness: int) -> list[Node] | None:
         weights = [weight for weight in walk(sides[:1]) if weight.op == "sqrt" and not weight.axes]
         doubt = sum((fold("sum", weight * 0, axis) for weight in weights), constant(floor))
         return [apply("fma", node, 1 + sign * slack, sign * doubt) for sign in (-1, 1)]
-    if not is_product:
+    if not is_product or on_words(node, kernel) is not node:
         return None
     a, b = sorted(node.args[0].args, key=lambda side: side.axes)
     if kinds and kinds[-1] is not None:
-        return _of_product(a, b, kinds[-1], form)
+        # The additions that one term of a sum goes through, with the features in the lanes.
+        depth = (constant(BLOCK) if kernel.variant.deep else size(axis) / kernel.width) + 16
+        return _of_product(a, b, kinds[-1], depth, form)
     return _around(node, [slack * (moderate(fold("sum", x * x, axis), form) + floor) for x in (a, b)])
 
 
@@ -112,14 +118,15 @@ def _of_difference(sides: list[Node], kind: int | None, form: Format) -> list[No
     return [apply("fma", *factors, a + b) for a, b in ends]
 
 
-def _of_product(x: Node, y: Node, kind: int, form: Format) -> list[Node]:
+def _of_product(x: Node, y: Node, kind: int, depth: Node, form: Format) -> list[Node]:
     """With centres c and d, `x·y` is `(x - c)·(y - d) + x·d + c·(y - d)`. Only the first term is rounded."""
     c, d = centre(x), centre(y)
     a = integers.rounded(x - c, kind, [x * d, x * x])
     b = integers.rounded(y - d, kind, [c * (y - d), y * y])
+    # Each addition is off by ε/2 of `|x||y|` in the entry, and of `(|x| + 2|x - c|)(|y| + 2|y - d|)` here.
     doubts = [
         integers.squared_doubt(side, form)
-        + moderate(side.square + side.sums[1], form) * (_ROUNDINGS * form.epsilon)
+        + moderate(1.125 * side.sums[1] + 10 * side.square, form) * (depth * form.epsilon)
         for side in (a, b)
     ]
     return _around(apply("fma", integers.product(a, b) * a.step, b.step, a.sums[0] + b.sums[0]), doubts)

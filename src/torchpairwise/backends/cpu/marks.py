@@ -74,9 +74,8 @@ class Marks:
             place.value += rest.eq(0).to("i64")
             return row, lane, is_live(row, lane) if is_live else function.constant(1, "i1")
 
-        # Batches take longer to compile, which only the many marks of a bold or brief search repay.
-        is_search = not tile.kernel.program.is_differentiable
-        folds = _first_folds(root) if is_search and (tile.boldness or tile.kernel.variant.brief) else []
+        # Batches take longer to compile, which only the many marks of a bold search repay.
+        folds = _first_folds(root) if tile.boldness and not tile.kernel.program.is_differentiable else []
         with function.repeat(lambda: place.value < self._count.value):
             if not folds:
                 row, lane, lives = take()

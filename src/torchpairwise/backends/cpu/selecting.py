@@ -31,7 +31,8 @@ class Selecting:
     height, scrambled = 96, True
 
     def __init__(self, kernel: Kernel, candidates: Candidates, flush: Frame | None = None) -> None:
-        self._kernel, self._candidates, self.roots = kernel, candidates, candidates.roots
+        self._kernel, self._candidates = kernel, candidates
+        self.roots = [*candidates.roots, *candidates.in_full * kernel.variant.brief]
         self._keys = Keys(kernel)
         self._flush = flush or self._emit_flush()
 
@@ -79,6 +80,8 @@ class Selecting:
         is_brief = (columns <= MOST_SORTED) & (columns <= SORTED_PER_KEPT * tile.frame["k"])
         for sorts in tile.function.either(is_brief) if self._kernel.variant.brief else [False]:
             (self._sort if sorts else self._filter)(tile, state)
+            # The other branch has not run these stages.
+            tile.buffers.clear()
 
     def _sort(self, tile: Tile, state: Pointer) -> None:
         """For a tile that holds all the columns."""

@@ -57,7 +57,7 @@ def host() -> Target:
     else:
         vector_bytes, registers = 16, 16 if triple.startswith("x86") else 32
     # LLVM does not look for Arm's dot products, and only newer versions of PyTorch do.
-    if getattr(torch.cpu, "get_capabilities", dict)().get("dot"):
+    if hasattr(torch.cpu, "get_capabilities") and torch.cpu.get_capabilities().get("dot"):
         features["dotprod"] = True
     return Target(triple, llvm.get_host_cpu_name(), features.flatten(), vector_bytes, registers)
 

@@ -15,10 +15,11 @@ from ..splitting import BOLD
 from .bits import on_words
 from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
-from .frame import CACHE_LINE, Kernel, condensed_start
+from .frame import CACHE_LINE, Frame, Kernel, condensed_start
 from .integers import sum_products
+from .interleaving import sum_interleaved
 from .marks import Marks
-from .pointwise import Pointwise
+from .pointwise import Pointwise, fixed
 from .strip import Strip
 from .transposing import transpose
 from .values import BITS, Operand, Pointer, Value, blocks, larger, smaller
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
     from .grid import Grid
     from .sides import Sides
 
-_OTHER_STAGES = ("guarded", "operand", "integer_sum", "unpacked")
+# These compute a fold to the same bits as for a lone pair.
+_AS_ALONE = ("unpacked", "interleaved")
+_OTHER_STAGES = ("guarded", "operand", "integer_sum", *_AS_ALONE)
 
 
 def _has_stage(node: Node) -> bool:
@@ -105,7 +108,8 @@ class Tile:
         return self.function.filled(value, self.kernel.width, self.kernel.parts)
 
     def pair(self, row: Value, lane: Value, known: dict[Node, Value] | None = None) -> Pointwise:
-        grid, stored = self.grid, dict(self.grid.uniforms.stored)
+        grid = self.grid
+        stored: dict[Node, Callable[[Frame], Pointer]] = dict(grid.uniforms.stored)
         for node in self.sides.stream.nodes:
             stored[node] = functools.partial(self.sides.stream.at, node=node, slot=row)
         for node in self.sides.panels.nodes:
@@ -115,6 +119,9 @@ class Tile:
             stored[node] = functools.partial(
                 grid.transformed.at, node=node, slot=self.panel * self.kernel.panel + lane
             )
+        for node, buffer in self.buffers.items():
+            if node.op in _AS_ALONE:
+                stored[node.args[0]] = fixed(buffer + (row * self.kernel.panel + lane))
         return Pointwise(self.frame, self._indices(row, lane), stored, known)
 
     def _indices(self, row: Value, lane: Value) -> dict[int, Value]:
@@ -170,6 +177,8 @@ class Tile:
                 self._guard(node, buffer)
             elif node.op == "operand":
                 self._gather(node.attribute, buffer)
+            elif node.op == "interleaved":
+                sum_interleaved(self, node.args[0], buffer)
             elif node.op == "unpacked":
                 self._fold_in_strips(node.args[0], buffer)
             elif node.op == "integer_sum":
@@ -206,7 +215,7 @@ class Tile:
         self,
         fold: Folding,
         term: Node,
-        span: tuple[Operand, Operand],
+        span: tuple[Operand, ...],
         coordinates: Sequence[Callable[[Value], tuple[Operand, Operand]]],
         held: Sequence[Node] = (),
     ) -> list[Value]:

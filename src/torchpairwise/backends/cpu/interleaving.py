@@ -1,0 +1,44 @@
+"""A sum over a whole tile, with the bits that each pair would have alone.
+
+A lone pair has the features in the lanes: each lane sums its own, and then the lanes meet in a tree. So here
+a register tile runs once for each of those lanes.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...formula.graph import Node
+from .folding import BLOCK, SUM
+from .values import Pointer, larger, smaller
+
+if TYPE_CHECKING:
+    from .tile import Tile
+
+
+def sum_interleaved(tile: Tile, node: Node, buffer: Pointer) -> None:
+    function, kernel, (term,) = tile.function, tile.kernel, node.args
+    width, panel, height = kernel.width, kernel.panel, tile.register_rows(term)
+    length = tile.frame[f"features {node.attribute}"]
+    block = BLOCK * width if kernel.variant.deep else larger(length, 1)
+    totals = tile.reserve("double") if kernel.variant.deep else buffer
+    partials = function.allocate(kernel.real, height * width * panel)
+    for start in function.range(0, larger(length, 1), block):
+        for top in function.range(0, tile.count, height):
+            coordinates = [lambda place, row=top + n: (row, place) for n in range(height)]
+            for lane in function.range(0, width):
+                span = start + lane, smaller(start + block, length), width
+                for n, partial in enumerate(tile.contract(SUM, term, span, coordinates)):
+                    (partials + lane * panel + n * width * panel).store(partial)
+            for row in function.range(0, height):
+                sums = [tile.load(partials + row * (width * panel) + n * panel) for n in range(width)]
+                while half := len(sums) // 2:
+                    sums = [a + b for a, b in zip(sums[:half], sums[half:], strict=True)]
+                address = totals + (top + row) * panel
+                for is_first in function.either(start.eq(0)) if kernel.variant.deep else [True]:
+                    if is_first:
+                        address.store(sums[0].to(totals.element))
+                    else:
+                        tile.merge(SUM, address, sums[0])
+    for row in function.range(0, tile.count) if kernel.variant.deep else ():
+        (buffer + row * panel).store(tile.load(totals + row * panel).to(buffer.element))
