@@ -13,7 +13,7 @@ import torch
 from benchmarks import machine
 from benchmarks.outcome import Verdict
 from benchmarks.problem import DATA, SHAPES, Settings
-from benchmarks.race import ROUNDS
+from benchmarks.race import BRIEF_ROUNDS, ROUNDS
 from benchmarks.report import Report
 from benchmarks.rows import ROWS
 from benchmarks.sweep import cases
@@ -63,8 +63,8 @@ def main() -> int:
         machine.describe(dtype)
         | {
             "Settings": ", ".join(f"{name} {value}" for name, value in vars(settings).items()),
-            "Times": f"best of {ROUNDS} interleaved rounds after a warm-up, or of one short turn in the "
-            "catalog's rows; first calls are timed once",
+            "Times": f"best of {ROUNDS} interleaved rounds after a warm-up, or of {BRIEF_ROUNDS} short ones "
+            "in the catalog and the sweep; first calls are timed once",
         }
     )
     outcomes = []

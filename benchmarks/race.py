@@ -17,7 +17,7 @@ from benchmarks.process import added_peak_bytes
 
 ROUNDS = 5
 TURN_SECONDS = 0.1
-BRIEF_SECONDS = 0.02
+BRIEF_ROUNDS, BRIEF_SECONDS = 3, 0.015
 # A peer this many times slower than the fastest cannot set the target, and leaves after the first round.
 OUT_OF_REACH = 3
 
@@ -58,7 +58,7 @@ class Race:
     upstream: bool = False
     # Maps the drawn samples into the metric's domain.
     domain: Callable[[torch.Tensor], torch.Tensor] | None = None
-    # One short turn each, in the order given, and no memory figure: for rows that come in hundreds.
+    # A few short turns and no memory figure: for rows that come in hundreds.
     brief: bool = False
 
     def measure(self, settings: Settings) -> Outcome:
@@ -73,13 +73,8 @@ class Race:
 
         contestants = [Contestant(OURS, self.ours), *self.peers]
         calls = [contestant.call_on(problem) for contestant in contestants]
-        entries = []
-        for contestant, call in zip(contestants, calls, strict=True):
-            entry = _qualify(contestant, call, judge, settings)
-            if self.brief and entry.seconds is not None:
-                entry = replace(entry, seconds=best_within(BRIEF_SECONDS, call))
-            entries.append(entry)
-        ours, *peers = entries if self.brief else _time_in_turns(entries, calls)
+        entries = [_qualify(*pair, judge, settings) for pair in zip(contestants, calls, strict=True)]
+        ours, *peers = time_in_turns(entries, calls, self.brief)
         flops = size.pairs * self.flops_per_pair(problem) if self.flops_per_pair else None
         return Outcome(
             str(size),
@@ -109,24 +104,30 @@ def _batch_judge(oracle: Oracle, problem: Problem) -> Judge:
 
 
 def _qualify(contestant: Contestant, call: Callable[[], Any], judge: Judge, settings: Settings) -> Entry:
-    """Check one result. The call is also the warm-up, in which whatever compiles does so."""
     if excuse := contestant.excuse(settings):
         return Entry(contestant.name, remark=excuse)
+    return replace(checked(contestant.name, call, judge), sets_target=contestant.sets_target)
+
+
+def checked(name: str, call: Callable[[], Any], judge: Judge) -> Entry:
+    """Check one result. The call is also the warm-up, in which whatever compiles does so."""
     try:
-        error = judge(call())
+        return Entry(name, math.inf, judge(call()))
     except Exception as cause:  # one broken contestant should not cost the rest of the run
-        return absent(contestant.name, cause)
-    return Entry(contestant.name, math.inf, error, sets_target=contestant.sets_target)
+        return absent(name, cause)
 
 
-def _time_in_turns(entries: list[Entry], calls: list[Callable[[], Any]]) -> list[Entry]:
+def time_in_turns(entries: list[Entry], calls: list[Callable[[], Any]], brief: bool = False) -> list[Entry]:
     """Give each entry its best time. Taking turns spreads the machine's moods over all contestants."""
     entries = list(entries)
     running = [index for index, entry in enumerate(entries) if entry.seconds is not None]
-    for _ in range(ROUNDS):
+    for _ in range(BRIEF_ROUNDS if brief else ROUNDS):
         for index in running:
-            let_threads_settle()
-            best = min(entries[index].seconds, best_within(TURN_SECONDS, calls[index]))
+            if not brief:
+                let_threads_settle()
+            best = min(
+                entries[index].seconds, best_within(BRIEF_SECONDS if brief else TURN_SECONDS, calls[index])
+            )
             entries[index] = replace(entries[index], seconds=best)
         leader = min((p.seconds for p in entries[1:] if p.sets_target and p.is_right), default=math.inf)
         running = [index for index in running if index == 0 or entries[index].seconds < OUT_OF_REACH * leader]

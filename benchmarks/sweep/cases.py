@@ -12,9 +12,9 @@ from torch import Tensor
 
 from benchmarks import accuracy
 from benchmarks.machine import matrix_product_rate
-from benchmarks.outcome import OURS, Entry, Outcome, Verdict, absent
+from benchmarks.outcome import OURS, Outcome, Verdict
 from benchmarks.problem import DATA, Settings, Size
-from benchmarks.race import BRIEF_SECONDS, best_within
+from benchmarks.race import checked, time_in_turns
 from benchmarks.rows import catalog
 from benchmarks.sweep import peers
 from benchmarks.sweep.jobs import JOBS, Task, from_matrix
@@ -63,14 +63,11 @@ class Case:
         judge = self._judge(task, x, y)
         contestants = {OURS: partial(JOBS[self.job].ours, task)}
         contestants |= peers.peers(self.job, task, x, self.backward, is_large)
-        entries = []
-        for name, function in contestants.items():
-            call = partial(self._both_ways if self.backward else _forward, function, x, y)
-            try:
-                error = judge(call())
-                entries.append(Entry(name, best_within(BRIEF_SECONDS, call), error))
-            except Exception as cause:  # one broken contestant should not cost the rest of the run
-                entries.append(absent(name, cause))
+        calls = [
+            partial(self._both_ways if self.backward else _forward, f, x, y) for f in contestants.values()
+        ]
+        entries = [checked(name, call, judge) for name, call in zip(contestants, calls, strict=True)]
+        entries = time_in_turns(entries, calls, brief=True)
         flops = self.size.pairs * 2 * self.size.d * (3 if self.backward else 1)
         is_product = peers.is_product(task) and self.job != "paired"
         at_rate = flops / matrix_product_rate(self.dtype) if is_product else None

@@ -12,7 +12,7 @@ from .builder import Variable
 from .elementwise import Evaluator
 from .folding import BLOCK, TOTAL, folding
 from .frame import Frame, condensed_start
-from .values import Operand, Pointer, Value, larger, select, smaller
+from .values import Operand, Pointer, Value, larger, reduced, select, smaller
 
 # Where values that are the same for every pair have been stored.
 Stored = Mapping[Node, Callable[[Frame], Pointer]]
@@ -147,9 +147,8 @@ def folded(points: Sequence[Pointwise], nodes: Sequence[Node]) -> list[list[Valu
                 for fold, term, total in zip(folds, terms, own, strict=True):
                     advanced = vectors.given({TOTAL: total.value}, fold.step(TOTAL, term))
                     total.value = advanced if mask is None else select(mask, advanced, total.value)
-        return [
-            [total.value.reduce(fold.merge) for fold, total in zip(folds, own, strict=True)] for own in totals
-        ]
+        by_fold = [reduced([own[n].value for own in totals], fold.merge) for n, fold in enumerate(folds)]
+        return [list(own) for own in zip(*by_fold, strict=True)]
 
     if not kernel.variant.deep:
         return partials(length)

@@ -153,19 +153,17 @@ class Value:
         return first.shuffle(first, [0] * lanes)
 
     def shuffle(self, other: Value, order: Sequence[int]) -> Value:
+        """Lanes of this vector, then of `other`. A single lane is a scalar."""
+        if len(order) == 1:
+            text = f"extractelement {self}, i32 {order[0]}"
+            return self if self.type.lanes == 1 else self.function.instruction(Type(self.type.element), text)
         indices = Type("i32", len(order))
         text = f"shufflevector {self}, {other}, {indices} {indices.literal(order)}"
         return self.function.instruction(Type(self.type.element, len(order)), text)
 
     def reduce(self, combine: Callable[[Value, Value], Value]) -> Value:
         """Combine the lanes of one vector in a fixed tree."""
-        value = self
-        while (half := value.type.lanes // 2) > 1:
-            value = combine(value.shuffle(value, range(half)), value.shuffle(value, range(half, 2 * half)))
-        scalar = Type(value.type.element)
-        return combine(
-            *(self.function.instruction(scalar, f"extractelement {value}, i32 {n}") for n in (0, 1))
-        )
+        return reduced([self], combine)[0]
 
     def bitmask(self) -> Value:
         """The lanes of a truth value as the bits of an i64."""
@@ -187,6 +185,27 @@ def unify(*operands: Operand) -> list[Value]:
     if any(value.type != widest.type for value in values):
         raise TypeError(f"mixed types: {[str(value.type) for value in values]}")
     return values
+
+
+def reduced(vectors: Sequence[Value], combine: Callable[[Value, Value], Value]) -> list[Value]:
+    """Each vector's halves are combined until one lane is left. A power of two of them share the shuffles."""
+    type = vectors[0].type
+    # Beside each vector, whose remainders it holds.
+    held, size = [(vector, [owner]) for owner, vector in enumerate(vectors)], type.lanes
+    while size := size // 2:
+        pairs, held = [held[n : n + 2] for n in range(0, len(held), 2)], []
+        for pair in pairs:
+            first, last = pair[0][0], pair[-1][0]
+            # Shuffles are fast if they keep each lane within its 16 bytes.
+            places = sorted(
+                (2 * size * n * type.bits // 128, 2 * size * n + side * first.type.lanes, owner)
+                for side, (_, owners) in enumerate(pair)
+                for n, owner in enumerate(owners)
+            )
+            halves = [[start + half + n for _, start, _ in places for n in range(size)] for half in (0, size)]
+            held.append((combine(*(first.shuffle(last, order) for order in halves)), [p[2] for p in places]))
+    found = {owner: vector.shuffle(vector, [n]) for vector, owners in held for n, owner in enumerate(owners)}
+    return [found[owner] for owner in range(len(vectors))]
 
 
 def joined(vectors: Sequence[Value]) -> Value:
