@@ -6,7 +6,6 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -160,11 +159,6 @@ def _solver(method: driver.Method, statuses: Any) -> dict[str, Any]:
     return recipes | {"failures": failures, "max_iter": driver.Stopping().max_iter}
 
 
-def _logsumexp(_: Recorder, *exponentials: Tensor) -> Sequence[Tensor]:
-    selection: Any = SimpleNamespace(exponentials=lambda: exponentials)
-    return [statistics.logsumexp(selection)]
-
-
 def describe(metrics: Sequence[Metric], kernels: Kernels) -> dict[str, Any]:
     with torch.enable_grad():
         described = {metric.name: _metric(metric, kernels) for metric in metrics}
@@ -174,6 +168,8 @@ def describe(metrics: Sequence[Metric], kernels: Kernels) -> dict[str, Any]:
         "metric": {name: entry.name for name, entry in names._AS_METRIC.items()},
         "kernel": {name: entry.name for name, entry in names._AS_KERNEL.items()},
         "metrics": described,
-        "logsumexp": record(_logsumexp, [torch.ones(ROWS), torch.ones(ROWS)]),
+        "logsumexp": record(
+            lambda _, *sums: [statistics.log_of(*sums)], [torch.ones(ROWS), torch.ones(ROWS)]
+        ),
         **{name: _solver(*parts) for name, parts in SOLVERS.items()},
     }
