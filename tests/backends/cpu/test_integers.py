@@ -217,20 +217,22 @@ def test_each_processor_gets_its_instruction(name, feature, instruction):
 
 
 def troubled(kind, rows, dtype):
-    points = torch.randn(rows, 70, dtype=dtype)
+    points = torch.randn(rows, 130, dtype=dtype)
     if kind == "tight clusters":
-        return points / 1000 + torch.eye(70)[torch.arange(rows) % 3]
+        return points / 1000 + torch.eye(130)[torch.arange(rows) % 3]
     if kind == "repeats":
         return points[torch.randint(40, (rows,))]
     if kind == "special":
         points[::50] = 0
-        points[1::50, 3], points[2::50, 69] = math.nan, math.inf
+        points[1::50, 3], points[2::50, 129] = math.nan, math.inf
         points[3::50] *= 1e-25
         points[4::50] *= 1e18
     return points
 
 
-@pytest.mark.parametrize(("metric", "dtype"), [("euclidean", F32), ("cosine", F32), ("linear", F64)], ids=str)
+@pytest.mark.parametrize(
+    ("metric", "dtype"), [("euclidean", F32), ("cosine", F32), ("linear", F64), ("rbf", F32)], ids=str
+)
 def test_long_searches_agree_with_queries_that_come_alone(metric, dtype):
     """So few queries take no bold tiles."""
     torch.manual_seed(0)

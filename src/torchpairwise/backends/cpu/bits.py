@@ -72,8 +72,8 @@ def on_words(node: Node, kernel: Kernel) -> Node:
 def pack(sample: Pointwise, node: Node, target: Pointer) -> None:
     """Store the words of one sample. The bits past its last feature are 0."""
     function, (vector,) = sample.function, node.args
+    length = sample.frame[f"features {vector.feature}"]
     if node.attribute == BYTES:
-        length = sample.frame[f"features {vector.feature}"]
         target.cast("i64")[length >> 3] = 0
         arguments = [
             str(target.address),
@@ -83,8 +83,16 @@ def pack(sample: Pointwise, node: Node, target: Pointer) -> None:
         ]
         function.statement(function.calling("void", "llvm.memcpy.p0.p0.i64", arguments))
         return
+    done = function.constant(0)
+    raw = vector.args[0] if vector.op == "ne" and vector.args[1].literal == 0 else vector
+    if raw.op == "operand" and sample.kernel.variant.storage[raw.attribute].itemsize == 1:
+        done = length & -64
+        for place in function.range(0, done, 64):
+            target.cast("i64")[place >> 6] = (
+                (sample.address(raw.attribute) + place).load(32, 2).ne(0).bitmask()
+            )
     word = function.variable(0)
-    for (values,), place, mask in sample.along([vector], vector.feature):
+    for (values,), place, mask in sample.along([vector], vector.feature, done):
         truths = values.to("i1") if mask is None else values.to("i1") & mask
         word.value = select((place & 63).eq(0), 0, word.value) | truths.bitmask() << (place & 63)
         target.cast("i64")[place >> 6] = word.value

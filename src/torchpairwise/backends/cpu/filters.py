@@ -10,19 +10,22 @@ import math
 from typing import NamedTuple, TypeVar
 
 from ...formula.graph import COLUMN, FOLDS, PAIR, PLAIN, Node, apply, constant, fold, size, walk
-from ...formula.intervals import all_of, conjuncts
+from ...formula.intervals import Interval, all_of, conjuncts, enclose
 from ..lowering import Format
 from ..splitting import BOLD, are_opposite, centre, differenced, is_euclidean, moderate, substitute
 from . import integers
 from .bits import BYTES, SHORTS, on_words
 from .folding import BLOCK
 from .frame import Kernel
+from .interleaving import is_heavy
 from .values import Value
 
 Limit = TypeVar("Limit", Node, Value)
 
 # Covers the rounding of a sum over the features in two different orders: blocks, then up to 32 of those.
 _ROUNDINGS = 4 * (BLOCK + 32)
+# RBF and polynomial kernels are made of these. None gives NaN inside an interval whose ends are numbers.
+_WITHOUT_POLES = frozenset({"add", "sub", "neg", "mul", "square", "exp2"})
 
 
 class Bounds(NamedTuple):
@@ -31,7 +34,7 @@ class Bounds(NamedTuple):
     low: Node
     high: Node
     squared: bool
-    as_alone: dict[Node, Node]  # what computes the entry's fold in a tile, with the bits of a lone pair
+    as_alone: dict[Node, Node]  # what a tile computes in place of a node, for the bits of a lone pair
 
     def above(self, limit: Limit, form: Format) -> Limit:
         """An entry is above `limit` if `low` is above this."""
@@ -45,25 +48,44 @@ class Bounds(NamedTuple):
 
 
 def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
-    """For a lowered entry that is monotone in one squared distance or dot product. Bolder bounds are wider
-    and cheaper."""
+    """For a lowered entry that follows one squared distance or dot product. Bolder bounds are wider and
+    cheaper. Without bounds, a search takes the entries that its tiles compute."""
     squared, variant = is_euclidean(entry), kernel.variant
     inner = entry.args[0].args[0] if squared else entry
     folds = [n for n in walk([inner], lambda node: node.axes != PAIR) if n.op in FOLDS and n.axes == PAIR]
+    ends = _ends(folds[0], kernel, boldness) if len(folds) == 1 else None
+    enclosure = ends and _enclosure(inner, folds[0], ends, kernel)
     if (
-        len(folds) == 1
-        and (ends := _ends(folds[0], kernel, boldness))
-        and (sign := _direction(inner, folds[0]))
+        variant.few
+        and entry.axes == PAIR
+        and (enclosure or all(_is_as_alone(node, kernel) for node in folds))
     ):
-        as_alone = {}
-        if variant.few or variant.brief or (variant.bold and not boldness):
-            # No bound separates entries that differ by their rounding alone, as far from the origin they may.
-            as_alone = {folds[0]: apply("unpacked" if variant.few else "interleaved", folds[0])}
-            ends = [*as_alone.values()] * 2
-        low, high = (substitute([inner], {folds[0]: end})[0] for end in ends[::sign])
-        return Bounds(low, high, squared, as_alone)
+        unpacked = apply("unpacked", entry)
+        return Bounds(unpacked, unpacked, False, {entry: unpacked})
+    if enclosure and not boldness and (variant.brief or variant.bold or variant.lengthy):
+        # No bound separates entries that differ by their rounding alone, as far from the origin they may.
+        as_alone = {folds[0]: apply("interleaved", folds[0])}
+        (exact,) = substitute([inner], as_alone)
+        return Bounds(exact, exact, squared, as_alone)
+    if enclosure:
+        return Bounds(*enclosure, squared, {})
     # An unrolled sum is rounded alike wherever it is computed.
     return Bounds(inner, inner, True, {}) if squared and kernel.is_unrolled else None
+
+
+def _is_as_alone(node: Node, kernel: Kernel) -> bool:
+    """Whether every tile gives this fold the bits of a lone pair. Words do, but beat strips."""
+    return node.op == "max" or (is_heavy(node) and on_words(node, kernel) is node)
+
+
+def _enclosure(root: Node, variable: Node, ends: list[Node], kernel: Kernel) -> Interval | None:
+    if sign := _direction(root, variable):
+        return Interval(*(substitute([root], {variable: end})[0] for end in ends[::sign]))
+    inner = walk([root], lambda node: node is variable or node.axes != PAIR)
+    operations = {node.op for node in inner if node.axes == PAIR and node is not variable}
+    if kernel.variant.lengthy and operations <= _WITHOUT_POLES:
+        return enclose(root, {variable: Interval(*ends)})
+    return None
 
 
 def _ends(node: Node, kernel: Kernel, boldness: int) -> list[Node] | None:
@@ -158,7 +180,10 @@ def decided(condition: Node, kernel: Kernel, boldness: int) -> Node:
     """`condition`, with each threshold settled by bounds where they suffice."""
     parts = []
     for part in conjuncts(condition):
-        if is_threshold(part) and (known := bounds(part.args[0], kernel, boldness)):
+        known = bounds(part.args[0], kernel, boldness) if is_threshold(part) else None
+        if known and known.low is known.high and not known.squared:
+            part = known.low <= part.args[1]
+        elif known:
             holds = known.high < known.below(part.args[1], kernel.format)
             fails = known.low > known.above(part.args[1], kernel.format)
             part = apply("guarded", holds, ~(holds | fails), part, attribute=BOLD if boldness else None)

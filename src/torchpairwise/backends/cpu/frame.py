@@ -49,7 +49,8 @@ class Variant:
     storage: tuple[torch.dtype, ...]  # of each operand
     short: tuple[tuple[int, int], ...] = ()  # the feature axes to unroll, with their lengths
     bold: bool = False  # enough samples and features to repay the shortcuts
-    coarse: bool = False  # a search with enough of both to repay a filter on bytes
+    lengthy: bool = False  # a search with so many features that their sums are nearly all of its work
+    coarse: bool = False  # a search with enough samples and features to repay a filter on bytes
     dot_form: bool = False
     deep: bool = False  # so many features that partial sums meet in float64
     narrow: bool = False  # so few samples in the lanes that a panel is one vector

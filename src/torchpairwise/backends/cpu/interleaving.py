@@ -8,16 +8,27 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...formula.graph import Node
+from ...formula.graph import PAIR, Node, walk
 from .folding import BLOCK, SUM
 from .values import Pointer, larger, smaller
 
 if TYPE_CHECKING:
     from .tile import Tile
 
+# Operations in a term.
+_MOST_LIGHT = 4
+
+
+def is_heavy(node: Node) -> bool:
+    """Whether this is a sum whose terms cost so much that their order makes no difference to the time."""
+    inner = walk(node.args, lambda node: node.axes != PAIR or node.feature is None)
+    return node.op == "sum" and sum(node.axes == PAIR for node in inner) > _MOST_LIGHT
+
 
 def sum_interleaved(tile: Tile, node: Node, buffer: Pointer) -> None:
     function, kernel, (term,) = tile.function, tile.kernel, node.args
+    for _ in tile.materialise([term]):
+        pass
     width, panel, height = kernel.width, kernel.panel, tile.register_rows(term)
     length = tile.frame[f"features {node.attribute}"]
     block = BLOCK * width if kernel.variant.deep else larger(length, 1)

@@ -81,11 +81,11 @@ class Pointwise:
         return result.value
 
     def along(
-        self, nodes: Sequence[Node], feature: int | None
+        self, nodes: Sequence[Node], feature: int | None, first: Operand = 0
     ) -> Iterator[tuple[list[Value], Value, Value | None]]:
         """Loop over the features, giving the vectors of `nodes`, their position and the mask of the tail."""
         self.prepare(nodes)
-        for place, mask in places(self.frame, self.frame[f"features {feature}"]):
+        for place, mask in places(self.frame, self.frame[f"features {feature}"], first):
             vectors = self.vectors(place, mask)
             yield [vectors(node).broadcast(self.kernel.width) for node in nodes], place, mask
 

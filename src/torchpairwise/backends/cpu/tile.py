@@ -17,7 +17,7 @@ from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
 from .frame import CACHE_LINE, Frame, Kernel, condensed_start
 from .integers import sum_products
-from .interleaving import sum_interleaved
+from .interleaving import is_heavy, sum_interleaved
 from .marks import Marks
 from .pointwise import Pointwise, fixed
 from .strip import Strip
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .grid import Grid
     from .sides import Sides
 
-# These compute a fold to the same bits as for a lone pair.
+# These compute a node to the same bits as for a lone pair.
 _AS_ALONE = ("unpacked", "interleaved")
 _OTHER_STAGES = ("guarded", "operand", "integer_sum", *_AS_ALONE)
 
@@ -180,9 +180,11 @@ class Tile:
             elif node.op == "interleaved":
                 sum_interleaved(self, node.args[0], buffer)
             elif node.op == "unpacked":
-                self._fold_in_strips(node.args[0], buffer)
+                self._compute_in_strips(node.args[0], buffer)
             elif node.op == "integer_sum":
                 sum_products(self, node, buffer)
+            elif is_heavy(node) and not self.kernel.program.is_differentiable:
+                sum_interleaved(self, node, buffer)
             else:
                 self._fold(node, buffer)
             self.buffers[node] = buffer
@@ -265,18 +267,20 @@ class Tile:
             for row in function.range(0, self.count):
                 (buffer + row * panel).store(self.load(totals + row * panel).to(buffer.element))
 
-    def _fold_in_strips(self, node: Node, buffer: Pointer) -> None:
+    def _compute_in_strips(self, node: Node, buffer: Pointer) -> None:
         """Lane by lane and straight from the operands, to the same bits as for a lone pair."""
-        stream, first = self.sides.stream, self.function.constant(0)
+        grid, stream, first = self.grid, self.sides.stream, self.function.constant(0)
         for lane in self.function.range(0, self.lanes):
             stored = {
-                node: home for node, home in self.pair(first, lane).stored.items() if node not in stream.nodes
+                n: home for n, home in self.pair(first, lane).stored.items() if not n.axes & grid.streamed
             }
             at = functools.partial(self._indices, lane=lane)
-            strip = Strip(self.frame, self.grid.streamed, at, self.count, stored, self.grid.height)
+            strip = Strip(self.frame, grid.streamed, at, self.count, stored, grid.height, self.count)
             strip.buffers |= {node: stream.at(self.frame, node) for node in stream.nodes}
-            for row, (value,) in strip.folds([node]):
-                buffer[row * self.kernel.panel + lane] = value
+            values = strip.reserve()
+            strip.store({node: values})
+            for row in self.function.range(0, self.count):
+                buffer[row * self.kernel.panel + lane] = values[row]
 
     def _guard(self, node: Node, buffer: Pointer) -> None:
         fast, suspect, exact = node.args

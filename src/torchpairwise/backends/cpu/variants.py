@@ -19,6 +19,8 @@ LONGEST_PRUNED = 6
 # Bold tiles prepare each sample further, which takes this many features and samples to repay.
 # A spread gains at any length, by shedding its gates.
 SHORTEST_BOLD, FEWEST_BOLD = 16, 32
+# From here a search may spend more on each pair, to spend less on each feature.
+SHORTEST_LENGTHY = 128
 # A filter on bytes lets too much pass until a search has seen many samples.
 SHORTEST_COARSE, FEWEST_COARSE = 64, 2048
 # Strips are faster than tiles for so few samples on one side, or with so many features for each of them.
@@ -45,16 +47,16 @@ def variant_for(
         is_grid and shortest <= features <= integers.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
     )
     is_bold = is_bold and not program.is_huge
-    is_long_search = (
-        not program.is_differentiable and features >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
-    )
+    searched = 0 if program.is_differentiable else features
+    is_coarse = is_bold and searched >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
     return Variant(
         target,
         dtype,
         storage,
         short=tuple((axis, length) for axis, length in enumerate(sizes.features) if 0 < length <= unrolled),
         bold=is_bold,
-        coarse=is_bold and is_long_search and target.multiplies_bytes,
+        lengthy=searched >= SHORTEST_LENGTHY,
+        coarse=is_coarse and target.multiplies_bytes,
         dot_form=is_bold and min(features, laned // 2, streamed // 2) >= target.shortest_dot_form,
         deep=features > LONGEST_SHALLOW,
         narrow=is_grid and (laned * dtype.itemsize <= target.vector_bytes or program.is_huge),
@@ -70,7 +72,7 @@ def _few(program: Program, sizes: Sizes) -> int:
     if program.pairs in ("listed", "rows") or fewest == 0:
         return 0
     if not program.is_differentiable:
-        return ROW * (sizes.rows <= ALWAYS_FEW and features >= 3 * FEATURES_PER_FEW * sizes.rows)
+        return ROW * (sizes.rows == 1 or sizes.rows <= min(ALWAYS_FEW, features // (3 * FEATURES_PER_FEW)))
     are_both_few = most < MOST_FEW
     if fewest > ALWAYS_FEW:
         # A tile would compute both triangles.
