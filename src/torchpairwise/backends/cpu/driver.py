@@ -20,7 +20,7 @@ from .values import BITS, Pointer, Value, blocks, larger, select, smaller
 HEADER = ("threads", "rows", "columns", "pairs", "k", "batch rank")
 
 # Less work than this, in pairs times features, is done before another thread could start.
-WORK_PER_WORKER = 2**18
+WORK_PER_WORKER = 2**16
 
 # The first cache line of the workspace.
 _NEXT_TASK, _ERROR, _UNFINISHED, _TASKS, _WORKERS = range(5)
