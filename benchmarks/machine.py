@@ -27,12 +27,16 @@ DISTRIBUTIONS = (
 )
 MODULES_WITH_THREAD_POOLS = ("scipy.linalg", "sklearn.neighbors", "faiss", "numkong")
 # OpenBLAS's idle threads spin for about 0.1 s, on the cores that the next contestant needs.
-SPIN_SECONDS = 0.15
+SPIN_SECONDS, NAP_SECONDS = 0.2, 0.005
 RATE_SIDE = 2048
 
 
 def let_threads_settle() -> None:
-    time.sleep(SPIN_SECONDS)
+    for _ in range(round(SPIN_SECONDS / NAP_SECONDS)):
+        before = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - before < NAP_SECONDS / 5:
+            return
 
 
 def give_peers_our_thread_count() -> None:

@@ -123,8 +123,7 @@ def time_in_turns(entries: list[Entry], calls: list[Callable[[], Any]], brief: b
     running = [index for index, entry in enumerate(entries) if entry.seconds is not None]
     for _ in range(BRIEF_ROUNDS if brief else ROUNDS):
         for index in running:
-            if not brief:
-                let_threads_settle()
+            let_threads_settle()
             best = min(
                 entries[index].seconds, best_within(BRIEF_SECONDS if brief else TURN_SECONDS, calls[index])
             )
