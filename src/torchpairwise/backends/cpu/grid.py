@@ -206,6 +206,8 @@ class Grid:
         function, (first_lane, lanes, first, count) = frame.function, place
         # A register tile has up to 8 rows, a number that divides 24.
         ending, padded = function.variable(GAVE_UP), smaller(blocks(count, 24) * 24, count + 7)
+        is_cut = self._triangle and self.laned == COLUMN
+        needed = smaller(count, first_lane + lanes - first) if is_cut else count
         for level, is_filled in zip(self.levels, filled, strict=True):
             pauses = frame.buffer(level.pauses)
             frame["pause"] = pause = larger(pauses[panel], 0)
@@ -215,7 +217,7 @@ class Grid:
                 with function.when(~is_filled.value):
                     level.sides.stream.fill(frame, first, first + count - 1, padded)
                     is_filled.value = function.constant(1, "i1")
-                ending.value = frame.call(level.routine, panel, *place)
+                ending.value = frame.call(level.routine, panel, first_lane, lanes, first, needed)
                 longer = (2 * pause + 1 | CAUTION - 1) & level.longest_pause
                 pauses[panel] = select(ending.value.eq(DONE), 0, longer)
 

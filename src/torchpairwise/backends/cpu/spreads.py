@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...formula.graph import Node, apply, constant, fold, frontier, where
+from ...formula.intervals import all_of
 from ..splitting import are_opposite, centred, factors_of, product_of
 from .elementwise import largest_magnitude
 from .folding import SUM
@@ -37,10 +38,12 @@ class Spread(NamedTuple):
 
 
 def bolder(term: Node, streamed: int, kernel: Kernel) -> Spread:
-    is_gated = term.op == "where" and term.args[0].feature is None and term.args[2].literal == 0
-    factors = factors_of(term.args[1] if is_gated else term)
-    weight = product_of([factor for factor in factors if factor.feature is None])
-    weight = where(term.args[0], weight, 0) if is_gated else weight
+    gates, inner = [], term
+    while inner.op == "where" and inner.args[0].feature is None and inner.args[2].literal == 0:
+        gate, inner, _ = inner.args
+        gates.append(gate)
+    factors = factors_of(inner)
+    weight = where(all_of(gates), product_of([factor for factor in factors if factor.feature is None]), 0)
     featured = [factor for factor in factors if factor.feature is not None]
     outside = product_of([factor for factor in featured if not factor.axes & streamed])
     inside = product_of([factor for factor in featured if factor.axes & streamed])
@@ -63,7 +66,7 @@ def bolder(term: Node, streamed: int, kernel: Kernel) -> Spread:
             (weight + nan) * apply("twice_sign", apply("fma", a, 1, 0) - b), outside * 0.5, is_bold=True
         )
     return (
-        Spread(weight * inside, outside, is_bold=True) if is_gated or outside.literal != 1 else Spread(term)
+        Spread(weight * inside, outside, is_bold=True) if gates or outside.literal != 1 else Spread(term)
     )
 
 
