@@ -13,13 +13,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..formula.vocabulary import with_derivative
 from ..streaming.inputs import widened
 from .entry import Domain, Parameter, distance
 from .terms import (
     bounded,
     centred,
     distributions,
-    infinite_where,
     length,
     masses,
     nonnegative,
@@ -46,9 +46,11 @@ def bhattacharyya(x: Any, y: Any) -> Any:
     Disjoint histograms give inf.
     """
     u, v = root_distributions(x, y)
-    overlap = (u * v).sum()
-    # The overlap and half the squared distance add up to 1, and each is accurate where it is small.
-    return infinite_where(overlap == 0, (0.5 * sqeuclidean(u, v) / overlap).log1p())
+    # The overlap and half the squared distance add up to 1, and each is accurate where it is not near 1.
+    apart = 0.5 * sqeuclidean(u, v)
+    overlap = torch.where(apart < 0.6, 1 - apart, (u * v).sum())
+    value: Any = with_derivative((apart / overlap).log1p(), of=overlap, slope=-1 / overlap)
+    return torch.where(overlap == 0, math.inf, value)
 
 
 @distance()

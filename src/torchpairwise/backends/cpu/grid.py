@@ -108,7 +108,7 @@ class Grid:
             Panels(kernel, self.laned, laned, stored),
             Samples(kernel, self.streamed, streamed, self.height, stored),
         )
-        tile = Tile(self, sides, boldness)
+        tile = Tile(self, sides, boldness, consumer.roots)
         consumer.consume(tile, self._state(tile.frame, tile.panel))
         return Level(tile.frame, sides, kernel.reserve("i64", MOST_PANELS), LONGEST_PAUSES[boldness])
 

@@ -75,7 +75,11 @@ class Marks:
             return row, lane, is_live(row, lane) if is_live else function.constant(1, "i1")
 
         # Batches take longer to compile, which only the many marks of a bold search repay.
-        folds = _first_folds(root) if tile.boldness and (tile.kernel.variant.dot_form or not tile.kernel.program.is_differentiable) else []
+        folds = (
+            _first_folds(root)
+            if tile.boldness and (tile.kernel.variant.dot_form or not tile.kernel.program.is_differentiable)
+            else []
+        )
         with function.repeat(lambda: place.value < self._count.value):
             if not folds:
                 row, lane, lives = take()

@@ -32,11 +32,11 @@ class Summing:
         """Each result is one output, or one for each component of an unrolled axis."""
         self._results = results
         self._outputs = [output for result in results for output in result]
-        self._terms = [Spread(node) for node, _ in self._outputs]
+        self._terms = [[Spread(node)] for node, _ in self._outputs]
 
     @property
     def roots(self) -> list[Node]:
-        return [root for term in self._terms for root in term.roots]
+        return [root for terms in self._terms for term in terms for root in term.roots]
 
     def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
         bold = copy.copy(self)
@@ -44,7 +44,8 @@ class Summing:
             [node for node, _ in self._outputs], streamed, kernel.format, kernel.variant.split_sums
         )
         bold._terms = [
-            Spread(node) if node.feature is None else spreads.bolder(node, streamed, kernel) for node in nodes
+            [Spread(node)] if node.feature is None else spreads.bolder(node, streamed, kernel)
+            for node in nodes
         ]
         return bold if bold._terms != self._terms else None
 
@@ -78,29 +79,32 @@ class Summing:
             ours.store(ours.load(frame.kernel.width) + theirs.load(frame.kernel.width))
 
     def consume(self, tile: Tile, state: Pointer) -> None:
-        panel, features = tile.kernel.panel, [feature for _, feature in self._outputs]
-        homes = [state.cast("double") + start * panel for start in self._starts(tile.frame)]
-        placed = list(zip(self._terms, features, homes, strict=False))
+        panel = tile.kernel.panel
+        placed = [
+            (term, feature, state.cast("double") + start * panel)
+            for terms, (_, feature), start in zip(
+                self._terms, self._outputs, self._starts(tile.frame), strict=False
+            )
+            for term in terms
+        ]
+        bold = {term: feature for term, feature, _ in placed if term.is_bold and feature is not None}
         scalars = [term.term for term, feature, _ in placed if feature is None]
-        scalars += [node for term in self._terms if term.is_bold for node in (term.weight, abs(term.weight))]
+        scalars += [node for term in bold for node in (term.weight, abs(term.weight), term.gate)]
         totals = {node: tile.function.variable(tile.filled(0)) for node in scalars}
         featured = [term.term for term, feature, _ in placed if feature is not None]
         for evaluate in tile.materialise(featured, along=scalars):
             for node, total in totals.items():
                 total.value = evaluate.given({TOTAL: total.value}, SUM.step(TOTAL, node))
-        checked = {
-            term: spreads.checked_sums(
-                tile, term, feature, totals[term.weight].value, totals[abs(term.weight)].value
-            )
-            for term, feature, _ in placed
-            if term.is_bold and feature is not None
-        }
+        sums = {node: total.value for node, total in totals.items()}
+        # Nothing may be added until every check has passed.
+        checked = {term: spreads.checked_sums(tile, term, feature, sums) for term, feature in bold.items()}
         for term, feature, home in placed:
             if feature is None:
-                tile.merge(SUM, home, totals[term.term].value)
+                tile.merge(SUM, home, sums[term.term])
             elif term.is_bold:
-                for place in tile.function.range(0, tile.frame.features(feature) * panel, panel):
-                    tile.merge(SUM, home + place, tile.load(checked[term] + place))
+                buffer, length = checked[term]
+                for place in tile.function.range(0, length * panel, panel):
+                    tile.merge(SUM, home + place, tile.load(buffer + place))
             else:
                 for place, partial in spreads.partial_sums(tile, term.term, feature):
                     tile.merge(SUM, home + place * panel, partial)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from ...formula.graph import COLUMN, PAIR, ROW, UNIFORM, Node, frontier, walk
 from ..splitting import BOLD
 from .bits import on_words
+from .demand import demand
 from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
 from .frame import CACHE_LINE, Frame, Kernel, condensed_start
@@ -68,8 +69,12 @@ DONE, WASTEFUL, GAVE_UP = range(3)
 class Tile:
     """The routine `(panel, first lane, lanes, first streamed sample, count)`, while it is emitted."""
 
-    def __init__(self, grid: Grid, sides: Sides, boldness: int = 0) -> None:
+    def __init__(self, grid: Grid, sides: Sides, boldness: int = 0, roots: Sequence[Node] = ()) -> None:
         self.grid, self.kernel, self.sides, self.boldness = grid, grid.kernel, sides, boldness
+        # A search's lone pairs read the tile's folds, and a huge formula has too many to look into.
+        self._roots = (
+            roots if self.kernel.program.is_differentiable and not self.kernel.program.is_huge else ()
+        )
         self.frame = self.kernel.routine("tile", "i64", "i64", "i64", "i64", "i64", result="i64")
         self.function = self.frame.function
         self.function.returns(self.function.constant(DONE))
@@ -167,6 +172,23 @@ class Tile:
         for row in self.function.range(start, self.count if stop is None else stop):
             yield row, self.evaluator(row, 0, known)
 
+    def _is_needed(self, node: Node) -> Value:
+        """Whether any pair of the tile takes a branch that reads `node`."""
+
+        def can_test(condition: Node) -> bool:
+            waited = frontier([condition], lambda n: self.is_source(n) or _has_stage(n) or not n.args)
+            return all(self.is_source(n) or n.op in ("operand", "offset") for n in waited)
+
+        condition = demand(self._roots, node, can_test)
+        if condition.literal:
+            return self.function.constant(1, "i1")
+        self.require([condition])
+        row, lanes = self.function.variable(0), self.function.variable(0)
+        with self.function.repeat(lambda: lanes.value.eq(0) & (row.value < self.count)):
+            holds = self.filled(self.evaluator(row.value, 0).truth(condition))
+            row.value, lanes.value = row.value + 1, holds.bitmask() & self.real_lanes()
+        return lanes.value.ne(0)
+
     def require(self, roots: Sequence[Node]) -> None:
         """Emit the stages that `roots` wait for."""
         for node in frontier(roots, lambda node: self.is_source(node) or _has_stage(node)):
@@ -174,7 +196,9 @@ class Tile:
                 continue
             buffer = self.reserve()
             if node.op == "guarded":
-                self._guard(node, buffer)
+                self.require(node.args[:2])
+                with self.function.when(self._is_needed(node)):
+                    self._guard(node, buffer)
             elif node.op == "operand":
                 self._gather(node.attribute, buffer)
             elif node.op == "interleaved":
@@ -186,7 +210,11 @@ class Tile:
             elif is_heavy(node) and not self.kernel.program.is_differentiable:
                 sum_interleaved(self, node, buffer)
             else:
-                self._fold(node, buffer)
+                words = on_words(node, self.kernel)
+                for _ in self.materialise(words.args):
+                    pass
+                with self.function.when(self._is_needed(node)):
+                    self._fold(words, buffer)
             self.buffers[node] = buffer
 
     def materialise(self, terms: Sequence[Node], along: Sequence[Node] = ()) -> Iterator[Evaluator]:
@@ -220,9 +248,11 @@ class Tile:
         span: tuple[Operand, ...],
         coordinates: Sequence[Callable[[Value], tuple[Operand, Operand]]],
         held: Sequence[Node] = (),
+        ahead: Sequence[Node] = (),
     ) -> list[Value]:
         """The register tile. For each of `coordinates`, which maps the index in `span` to a streamed sample
-        and a feature, fold `term`. The nodes in `held` do not change along the span and stay in registers."""
+        and a feature, fold `term`. The nodes in `held` do not change along the span and stay in registers.
+        For the streamed ones in `ahead`, the next features are prefetched."""
         step = fold.step(TOTAL, term)
         totals = [self.function.variable(self.filled(fold.start)) for _ in coordinates]
         zero = self.function.constant(0)
@@ -233,6 +263,9 @@ class Tile:
             first, last = coordinates[0](index), coordinates[-1](index)
             same = [node for node in sources if self._address(node, *first) == self._address(node, *last)]
             shared = {node: self._source(node, *first) for node in same}
+            for node in ahead:
+                line = CACHE_LINE // self.kernel.variant.dtype.itemsize
+                (self.sides.stream.at(self.frame, node, first[0]) + first[1] + line).prefetch()
             for total, at, known in zip(totals, coordinates, knowns, strict=True):
                 total.value = self.evaluator(*at(index), known | shared | {TOTAL: total.value})(step)
                 self.function.keep_order(total.value)
@@ -243,10 +276,7 @@ class Tile:
 
     def _fold(self, node: Node, buffer: Pointer) -> None:
         function, panel = self.function, self.kernel.panel
-        node = on_words(node, self.kernel)
         (term,), fold = node.args, folding(node)
-        for _ in self.materialise([term]):
-            pass
         totals = self.reserve("double") if self.kernel.variant.deep else buffer
         length, height = self.frame[f"features {node.attribute}"], self.register_rows(term)
         # Equal blocks, since a short last one would cost as much to merge.
