@@ -1,6 +1,7 @@
-"""Fixed costs: a small call, the first call of a new formula, and the import."""
+"""Fixed costs: a small call, repeated or at new shapes, the first call of a new formula, and the import."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -34,6 +35,27 @@ SMALL_CALL = Race(
     oracle=accuracy.distances("euclidean"),
     target=1 / 1.5,
 )
+
+
+@dataclass(frozen=True)
+class NewShapes:
+    """Small calls whose shapes have not come before, so that nothing but the kernel is ready."""
+
+    name: str
+
+    def measure(self, settings: Settings) -> Outcome:
+        x, y = torch.rand(2, 50, 8, dtype=settings.dtype)
+        calls = [(x[:rows], y[:columns]) for rows in range(20, 50) for columns in range(20, 50)]
+        entries = []
+        for name, function in ((OURS, tp.euclidean_distances), ("torch.cdist", torch.cdist)):
+            seconds = []
+            for samples in calls:
+                start = time.perf_counter()
+                function(*samples)
+                seconds.append(time.perf_counter() - start)
+            entries.append(Entry(name, statistics.median(seconds)))
+        return Outcome("20 to 49 a side, D=8", entries[0], (entries[1],))
+
 
 # Each formula is the sum of a term in `x - y`, spelt so that torch and KeOps both take it.
 Term = Callable[[Any], Any]
@@ -131,6 +153,7 @@ class Import:
 
 ROWS = [
     SMALL_CALL,
+    NewShapes("latency new shapes"),
     FirstCall("latency first formula", formulas_before=0),
     FirstCall("latency second formula", formulas_before=1),
     Import("latency import", share_of_torch=0.15),

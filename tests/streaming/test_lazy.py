@@ -187,3 +187,9 @@ def test_padding_stays_within_the_domain_of_any_metric(metric):
     found = tp.lazy(x, y, metric, w=w, x1_lengths=3, backend="reference").sum()
     expected = tp.lazy(x[:3], y, metric, w=w, backend="reference").sum()
     assert_close(torch.autograd.grad(found, (y, w)), torch.autograd.grad(expected, (y, w)))
+
+
+def test_the_variance_of_a_constant_row_has_its_curvature():
+    row, hessian = torch.ones(1, 3, dtype=torch.float64), torch.autograd.functional.hessian
+    found = hessian(lambda row: tp.as_lazy(row).var(-1).sum(), row)
+    torch.testing.assert_close(found.view(3, 3), torch.eye(3, dtype=torch.float64) - 1 / 3)

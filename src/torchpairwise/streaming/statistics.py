@@ -112,7 +112,9 @@ def variance(selection: Selection, correction: float, weights: Expression | floa
     drift, squares, mass, squared_mass = selection.sums(
         weighted, apply("mul", weighted, deviations), weights, apply("square", weights)
     )
-    spread = (squares - drift * divided(drift, mass)).clamp(min=0)
+    spread = squares - drift * divided(drift, mass)
+    # At least 0, with the curvature that a clamp would lose at a constant row.
+    spread = spread - spread.detach().clamp(max=0)
     return _ratio(spread, (mass - correction * divided(squared_mass, mass)).clamp(min=0))
 
 
