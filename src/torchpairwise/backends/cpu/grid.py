@@ -96,17 +96,26 @@ class Grid:
         self.uniforms = Uniforms(kernel, [node for nodes in hoisted for node in nodes])
         vectors = [n for n in vectors if n.axes == self.laned]
         self.transformed = Samples(
-            kernel, self.laned, vectors, MOST_PANELS * kernel.panel, self.uniforms.stored, "task lanes"
+            kernel,
+            self.laned,
+            vectors,
+            MOST_PANELS * kernel.panel,
+            self.uniforms.stored,
+            "task lanes",
+            rarely=True,
         )
         # The boldest comes first.
-        self.levels = [self._emit_level(n, consumers[n], hoisted[n]) for n in reversed(range(len(consumers)))]
+        self.levels = [
+            self._emit_level(n, consumers[n], hoisted[n], rarely=n == 0 and len(consumers) > 1)
+            for n in reversed(range(len(consumers)))
+        ]
 
-    def _emit_level(self, boldness: int, consumer: Consumer, hoisted: list[Node]) -> Level:
+    def _emit_level(self, boldness: int, consumer: Consumer, hoisted: list[Node], rarely: bool) -> Level:
         kernel, stored = self.kernel, self.uniforms.stored
         laned, streamed = ([n for n in hoisted if n.axes == axis] for axis in (self.laned, self.streamed))
         sides = Sides(
-            Panels(kernel, self.laned, laned, stored),
-            Samples(kernel, self.streamed, streamed, self.height, stored),
+            Panels(kernel, self.laned, laned, stored, rarely),
+            Samples(kernel, self.streamed, streamed, self.height, stored, rarely=rarely),
         )
         tile = Tile(self, sides, boldness, consumer.roots)
         consumer.consume(tile, self._state(tile.frame, tile.panel))

@@ -10,7 +10,7 @@ from ...formula.graph import UNIFORM, Node, frontier
 from . import bits, integers
 from .frame import LENGTH, Buffer, Frame, Kernel
 from .pointwise import Stored
-from .strip import Strip
+from .strip import MOST_COMPANY, Strip
 from .transposing import transpose
 from .values import Operand, Pointer, Value, larger, median, select, smaller
 
@@ -18,7 +18,8 @@ from .values import Operand, Pointer, Value, larger, median, select, smaller
 class Samples:
     """The values of `nodes` for up to `capacity` samples, one sample after another.
 
-    The slot named `in_use` may say that fewer samples need room for their features.
+    The slot named `in_use` may say that fewer samples need room for their features. Where they are filled
+    `rarely`, short code that compiles fast matters more than speed.
     """
 
     def __init__(
@@ -29,6 +30,7 @@ class Samples:
         capacity: int,
         stored: Stored,
         in_use: str = "",
+        rarely: bool = False,
     ) -> None:
         self.nodes, slots = nodes, in_use or capacity
         self.buffers = {
@@ -48,6 +50,7 @@ class Samples:
             stored,
             capacity,
             consecutive,
+            1 if rarely else MOST_COMPANY,
         )
         strip.remember(nodes, slots)
         vectors = [
@@ -97,7 +100,9 @@ class _Centre:
     def __init__(self, kernel: Kernel, node: Node, stored: Stored) -> None:
         self.node, (self._sampled,) = node, node.args
         self._count = 8 if kernel.variant.coarse else 1
-        self._samples = Samples(kernel, self._sampled.axes, [self._sampled], 9 * self._count, stored)
+        self._samples = Samples(
+            kernel, self._sampled.axes, [self._sampled], 9 * self._count, stored, rarely=True
+        )
 
     def at(self, frame: Frame) -> Pointer:
         return self._samples.at(frame, self._sampled)
@@ -119,8 +124,10 @@ class _Centre:
 class Panels:
     """The values of `nodes` with a different sample in each lane, feature after feature."""
 
-    def __init__(self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored) -> None:
-        self._staged = Samples(kernel, axis, nodes, kernel.width, stored)
+    def __init__(
+        self, kernel: Kernel, axis: int, nodes: Sequence[Node], stored: Stored, rarely: bool
+    ) -> None:
+        self._staged = Samples(kernel, axis, nodes, kernel.width, stored, rarely=rarely)
         self.nodes = nodes
         self._buffers = {node: self._reserve(kernel, node) for node in nodes}
 

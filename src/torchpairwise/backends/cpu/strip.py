@@ -18,7 +18,7 @@ from .values import Pointer, Value, joined, larger, select, smaller
 
 # A sum over a strip is one block.
 LONGEST = BLOCK
-MOST_FUSED_FOLDS = 4
+MOST_FUSED_FOLDS = MOST_COMPANY = 4
 _COSTLY = frozenset("sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2".split())
 # A pair of a strip costs about as much as this many in a tile.
 STRIP_COST = 4
@@ -51,12 +51,14 @@ class Strip:
         stored: Stored,
         capacity: int = LONGEST,
         consecutive: Value | None = None,
+        most_company: int = MOST_COMPANY,
     ) -> None:
         """`at` gives the indices of each of `count` slots. Nodes without the `varying` axes, and those in
         `stored`, are the same in every slot. The first `consecutive` slots hold consecutive samples."""
         self.frame, self.function, self.kernel = frame, frame.function, frame.kernel
         self.at, self.count, self.stored = at, count, dict(stored)
         self._varying, self._capacity, self._consecutive = varying, capacity, consecutive
+        self._most_company = most_company
         self.buffers: dict[Node, Pointer] = {}  # with a value for each slot, or with its features
 
     def point(self, slot: Value) -> Pointwise:
@@ -157,7 +159,8 @@ class Strip:
         operations = sum(
             node.feature is not None and bool(node.args) and not self._is_ready(node) for node in inner
         )
-        return 4 if operations <= 8 and len(terms) <= 2 else 2 if operations <= 16 else 1
+        fitting = 4 if operations <= 8 and len(terms) <= 2 else 2 if operations <= 16 else 1
+        return min(fitting, self._most_company)
 
     def _require(self, roots: Sequence[Node], homes: Mapping[Node, Pointer] | None = None) -> None:
         """Emit the stages that `roots` wait for. Those in `homes` need no buffer of their own."""
