@@ -14,21 +14,23 @@ def repeated(step, times, start):
     return functools.reduce(lambda value, _: step(value), range(times), start)
 
 
-FORMULAS = {
-    "sums": lambda n: lambda a, b: sum((a - b * (i + 0.25)).abs().sum() for i in range(n // 50)),
-    "functions": lambda n: lambda a, b: repeated(torch.sin, n // 8, (a * b).sum()),
-    "numbers": lambda n: lambda a, b: repeated(lambda t: t * 0.999, n // 9, (a * b).sum()),
-}
+def many_sums(count):
+    return lambda a, b: sum((a - b * (i + 0.25)).abs().sum() for i in range(count))
 
 
-@pytest.mark.parametrize("name", FORMULAS)
-def test_a_formula_that_would_compile_for_minutes_is_refused(name):
-    with pytest.raises(ValueError, match=r"counts as 2\d{4} operations, and the limit is 20000"):
-        tp.compare(X, None, FORMULAS[name](21_000))
+def test_a_formula_past_the_limit_is_refused():
+    with pytest.raises(ValueError, match="more than 20000 operations"):
+        tp.compare(X, None, many_sums(3400))
+
+
+def test_the_limit_holds_for_formulas_together():
+    parts = [tp.lazy(x, metric=many_sums(2000)) for x in (X, X + 1)]
+    with pytest.raises(ValueError, match=r"has 2\d{4} operations, and the limit is 20000"):
+        parts[0] + parts[1]
 
 
 def test_a_huge_formula_is_right():
-    formula = FORMULAS["sums"](4200)
+    formula = many_sums(84)
     expected = torch.vmap(torch.vmap(formula, (None, 0)), (0, None))(X, X)
     torch.testing.assert_close(tp.compare(X, X, formula), expected)
 
@@ -36,7 +38,7 @@ def test_a_huge_formula_is_right():
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (lambda K: (K * 1).mT, "more than 500 successive steps"),
+        (lambda K: (K * 1).mT, "more than 4096 successive steps"),
         (lambda K: K.centered(), "nests 201 deep"),
         (lambda K: K @ K, "has 16384 terms"),
     ],

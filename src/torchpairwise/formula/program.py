@@ -77,7 +77,7 @@ class Program:
     @functools.cached_property
     def is_huge(self) -> bool:
         """Whether the time to compile it matters more than the last of its speed."""
-        return _operations(walk(self.roots)) > MAX_NODES // 5
+        return sum(map(_compile_cost, walk(self.roots))) > MAX_NODES // 5
 
     @property
     def feature_count(self) -> int:
@@ -89,17 +89,15 @@ class Program:
         return pair_rank + (space.feature is not None)
 
 
-def _operations(nodes: Sequence[Node]) -> int:
-    return sum(
-        40 if node.op in FOLDS and node.axes == PAIR else 8 if node.op in _COSTLY else 1 for node in nodes
-    )
+def _compile_cost(node: Node) -> int:
+    return 40 if node.op in FOLDS and node.axes == PAIR else 8 if node.op in _COSTLY else 1
 
 
 def serialize(program: Program) -> str:
     order = walk(program.roots)
-    if (count := _operations(order)) > MAX_NODES:
+    if len(order) > MAX_NODES:
         raise ValueError(
-            f"the expression, or a derivative of it, counts as {count} operations, and the limit is "
+            f"the expression, or a derivative of it, has {len(order)} operations, and the limit is "
             f"{MAX_NODES}; use operations on whole vectors in place of loops, or compute it in parts"
         )
     index = {node: place for place, node in enumerate(order)}

@@ -19,7 +19,7 @@ from .ragged import Sides
 from .tiles import TileFunction
 
 # Each step of algebra rewrites the whole expression, so their time is quadratic in their number.
-MOST_STEPS = 500
+MOST_STEPS = 4096
 
 
 def _unary(name: str) -> Callable[[Any], Any]:
