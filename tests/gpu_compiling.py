@@ -31,7 +31,7 @@ def backward(function, x, y):
 
 
 def every_function(x, y):
-    t = (x - y).abs().sum()
+    t = (x - y).abs().sum().fmod(0.7)
     return (
         t.tanh().sin() + t.log1p().cos() + t.expm1().atan() + t.sigmoid().round() + t**0.3 + t.floor().sign()
     )

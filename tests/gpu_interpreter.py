@@ -8,6 +8,7 @@ def interpret():
     os.environ["TRITON_INTERPRET"] = "1"
     import numpy as np
     import triton.language as tl
+    from triton.language.extra import libdevice
     from triton.runtime import interpreter
 
     patch_tensor, binary_op = interpreter._patch_lang_tensor, interpreter.InterpreterBuilder.binary_op
@@ -31,4 +32,5 @@ def interpret():
     interpreter._patch_lang_tensor = with_index
     interpreter.InterpreterBuilder.binary_op = with_truths
     interpreter.InterpretedFunction.__call__ = call
+    libdevice.fmod = lambda x, modulus: x % modulus  # it has no libdevice, and its own % is exact
     np.seterr(all="ignore")

@@ -146,7 +146,7 @@ def test_elementary_functions(dtype):
     spaces = (Space(ROW),) * 2
     x, y = (operand(*pair) for pair in enumerate(spaces))
     nodes = {name: apply(name, x) for name in _UNARY}
-    nodes |= {name: apply(name, x, y) for name in ("pow", "atan2", "maximum", "minimum", "div")}
+    nodes |= {name: apply(name, x, y) for name in ("pow", "atan2", "fmod", "maximum", "minimum", "div")}
     text = serialize(Program(spaces, tuple(map(Output, nodes.values())), "rows", ROW))
     for name, got in zip(nodes, run(text, [a, b], dtype=dtype), strict=True):
         expected = getattr(torch, name)(*(a.double(), b.double())[: len(nodes[name].args)]).to(dtype)

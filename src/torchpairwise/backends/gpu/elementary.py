@@ -61,17 +61,6 @@ def _atan2(form: Format, y: Node, x: Node) -> Node:
     return _signed_like(y, where(apply("sign_bit", x), math.pi - angle, angle))
 
 
-def _fmod(form: Format, x: Node, modulus: Node) -> Node:
-    """Each round is exact, and takes in a mantissa's worth of the quotient."""
-    rest, size = x, abs(modulus)
-    for _ in range(3):
-        rest = apply("fma", -_round(form, rest / size), size, rest)
-    rest = where(x < 0, -rest, rest)
-    return where(
-        size.eq(math.inf) & (abs(x) < size), x, _signed_like(x, where(rest < 0, rest + size, abs(rest)))
-    )
-
-
 _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "sign": lambda _, x: where(x > 0, 1, where(x < 0, -1, x)),
     "sigmoid": lambda _, x: 1 / (1 + apply("exp", -x)),
@@ -79,7 +68,6 @@ _EXPANSIONS: dict[str, Callable[..., Node]] = {
     "expm1": expm1,
     "log1p": _log1p,
     "tanh": _tanh,
-    "fmod": _fmod,
     "pow": _pow,
     "atan2": _atan2,
 }

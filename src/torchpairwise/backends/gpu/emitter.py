@@ -31,6 +31,7 @@ _ON_REALS = {
     "div": "{0} / {1}",
     "quick_div": "{0} / {1}",
     "sqrt": "tl.sqrt({0})",
+    "fmod": "libdevice.fmod({0}, {1})",  # an exact remainder needs a loop, and compiled % is not exact
     "maximum": _LARGER,
     "larger": _LARGER,
     "minimum": _SMALLER,
@@ -47,7 +48,7 @@ _ON_REALS = {
 # In float32 the plain spellings are approximate.
 _ON_SINGLES = _ON_REALS | {"div": "tl.div_rn({0}, {1})", "sqrt": "tl.sqrt_rn({0})"}
 # Flushing subnormal numbers makes exp2 one instruction in place of four, but would spoil these.
-_FLUSHING = frozenset("log sin cos floor div sqrt".split())
+_FLUSHING = frozenset("log sin cos floor div sqrt fmod".split())
 _ON_TRUTHS = {"and": "{0} & {1}", "or": "{0} | {1}", "not": "~{0}"}
 TRUTHS = frozenset({"lt", "le", "eq", "ne", "sign_bit", *_ON_TRUTHS})
 

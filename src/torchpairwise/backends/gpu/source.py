@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 from torch import Tensor
+from triton.language.extra import libdevice
 
 # Multiply-adds are fused where the graph says so and nowhere else, so that every kernel rounds an entry
 # alike.
@@ -138,7 +139,7 @@ def _function(name: str, text: str, unspecialised: tuple[str, ...]) -> Any:
     # Triton reads a function's source through `inspect`, which looks in linecache.
     file = f"<torchpairwise {hashlib.sha256(text.encode()).hexdigest()[:16]}>"
     linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
-    namespace = {"tl": tl, "__name__": __name__}
+    namespace = {"tl": tl, "libdevice": libdevice, "__name__": __name__}
     exec(compile(text, file, "exec", dont_inherit=True), namespace)
     function = triton.jit(namespace[name], do_not_specialize=unspecialised)
     if not is_interpreted():
