@@ -37,7 +37,9 @@ def main() -> None:
     labels, ratios, captions = zip(*bars(), strict=True)
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "text.color": INK, "font.size": 9}
     figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
-    axes.bar_label(axes.barh(labels, [ratio - 1 for ratio in ratios], 0.65, 1, color=BAR), captions, padding=4)
+    axes.bar_label(
+        axes.barh(labels, [ratio - 1 for ratio in ratios], 0.65, 1, color=BAR), captions, padding=4
+    )
     axes.set(xscale="log", xlim=(0.9, 128), xlabel="The fastest peer's time over ours")
     axes.set_xticks([1, 2, 4, 8, 16, 32], ["1×", "2×", "4×", "8×", "16×", "32×"])
     axes.axvline(1, color=INK, linewidth=0.8)

@@ -67,7 +67,7 @@ class Exponential(Summing):
             with function.when((after > before).bitmask().ne(0), rarely=True):
                 (self._largest(frame, state) + lane).store(after)
                 factor = vector_math.exp(before.to("double") - shift_for(after).to("double"))
-                for place in function.range(lane, self._starts(frame)[-1] * panel, panel):
+                for place in function.range(lane, self._results.starts(frame)[-1] * panel, panel):
                     totals = state.cast("double") + place
                     totals.store(totals.load(width) * factor)
 

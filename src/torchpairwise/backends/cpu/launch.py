@@ -23,8 +23,8 @@ from .. import progress
 from . import target
 from .driver import share_done
 from .frame import CACHE_LINE, ELEMENTS
-from .listed import sums_in_place
 from .plan import Plan, load
+from .results import sums_in_place
 from .variants import pruned_variant, variant_for
 
 SLICE_SECONDS = 0.1

@@ -9,24 +9,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...formula.graph import COLUMN, PAIR, ROW
-from ...formula.program import OUT_OF_RANGE, Output, Program
+from ...formula.program import OUT_OF_RANGE, Output
 from .frame import LENGTH, Frame, Kernel
-from .results import Results
+from .results import Results, sums_in_place
 from .sides import Uniforms
 from .strip import LONGEST, STRIP_COST, Strip, strip_length
 from .values import Value, blocks, larger, share, smaller
-
-
-def sums_in_place(program: Program) -> bool:
-    """Whether the results are running totals, which are float64 whatever the arithmetic."""
-    return program.pairs == "listed" and program.keep != PAIR
 
 
 class Listed:
     def __init__(self, kernel: Kernel, results: Sequence[Sequence[Output]]) -> None:
         self._kernel, self._summed = kernel, sums_in_place(kernel.program)
         self._kept = LENGTH[kernel.program.keep] if self._summed else "pairs"
-        self._results = Results(results, "double" if self._summed else kernel.real)
+        self._results = Results(results)
         self._uniforms = Uniforms(kernel, self._results.roots)
         self._taken = {axis: kernel.reserve("i64", LONGEST) for axis in (ROW, COLUMN, PAIR)}
 

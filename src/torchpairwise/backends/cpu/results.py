@@ -2,40 +2,53 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 
-from ...formula.program import Output
+from ...formula.graph import PAIR
+from ...formula.program import Output, Program
 from .frame import Frame
 from .strip import Strip
 from .values import Operand, Pointer, Value, joined
 
 
+def sums_in_place(program: Program) -> bool:
+    """Whether the results are running totals, which are float64 whatever the arithmetic."""
+    return program.pairs == "listed" and program.keep != PAIR
+
+
 class Results:
-    def __init__(self, results: Sequence[Sequence[Output]], element: str, first: int = 0) -> None:
-        """Each result is one output, or one for each component of an unrolled axis. They are the plan's
-        results from the `first` on."""
-        self._results, self._element = dict(enumerate(results, first)), element
+    def __init__(self, results: Sequence[Sequence[Output]]) -> None:
+        """The plan's last results. Each is one output, or one for each component of an unrolled axis."""
+        self._results = results
         self.outputs = [output for outputs in results for output in outputs]
         self.roots = [output.node for output in self.outputs]
+
+    def starts(self, frame: Frame) -> list[Operand]:
+        """Where each output begins among a sample's running totals, and where the last ends."""
+        return list(itertools.accumulate((frame.pitch(feature) for _, feature in self.outputs), initial=0))
 
     def _width(self, frame: Frame, index: int) -> Operand:
         return frame.features(self._results[index][0].feature) * len(self._results[index])
 
     def _address(self, frame: Frame, index: int, length: Value, place: Value) -> Pointer:
         """Of one of the `length` places of a batch item."""
-        width = self._width(frame, index)
-        return frame.result(index, self._element, length * width) + place * width
+        program, width = frame.kernel.program, self._width(frame, index)
+        element = "double" if sums_in_place(program) else frame.kernel.real
+        element = "i64" if program.reduction == "count" else element
+        before = len(program.outputs) - len(self._results)
+        return frame.result(before + index, element, length * width) + place * width
 
     def addresses(self, frame: Frame, length: Value, place: Value) -> list[Pointer]:
         """One for each output."""
         return [
             self._address(frame, index, length, place) + component
-            for index, outputs in self._results.items()
+            for index, outputs in enumerate(self._results)
             for component in range(len(outputs))
         ]
 
     def clear(self, frame: Frame, length: Value, first: Value, count: Operand) -> None:
-        for index in self._results:
+        for index in range(len(self._results)):
             self._address(frame, index, length, first).clear(count * self._width(frame, index))
 
     def write(
@@ -50,14 +63,14 @@ class Results:
         frame, function, width = strip.frame, strip.function, strip.kernel.width
 
         def put(address: Pointer, value: Value, mask: Value | None = None) -> None:
-            total = function.variable(value.to(self._element))
+            total = function.variable(value.to(address.element))
             if adds is not None:
                 with function.when(adds):
                     total.value += address.load(value.type.lanes, mask=mask)
             address.store_first(total.value, mask)
 
         strip.keep(self.roots)
-        for index, outputs in self._results.items():
+        for index, outputs in enumerate(self._results):
             nodes, feature = [node for node, _ in outputs], outputs[0].feature
             if feature is not None:
                 for [(slot, point)] in strip.points(nodes):

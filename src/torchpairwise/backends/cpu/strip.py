@@ -204,17 +204,14 @@ class Strip:
                 buffer[slot] = point.scalar(node)
         self.buffers |= buffers
 
-    def folds(self, nodes: Sequence[Node]) -> Iterator[tuple[Value, list[Value]]]:
-        """Loop over the slots, with the values of folds that share a feature axis."""
-        terms = [node.args[0] for node in nodes]
+    def _fold(self, buffers: dict[Node, Pointer]) -> None:
+        """Folds that share a feature axis."""
+        terms = [node.args[0] for node in buffers]
         for group in self.points(terms, self.company(terms)):
             slots, points = zip(*group, strict=True)
-            yield from zip(slots, folded(points, nodes), strict=True)
-
-    def _fold(self, buffers: dict[Node, Pointer]) -> None:
-        for slot, values in self.folds(list(buffers)):
-            for buffer, value in zip(buffers.values(), values, strict=True):
-                buffer[slot] = value
+            for slot, values in zip(slots, folded(points, list(buffers)), strict=True):
+                for buffer, value in zip(buffers.values(), values, strict=True):
+                    buffer[slot] = value
         self.buffers |= buffers
 
     def _guard(self, node: Node, buffer: Pointer) -> None:

@@ -16,6 +16,7 @@ from .filters import decided
 from .folding import SUM, TOTAL
 from .frame import LENGTH, Frame, Kernel
 from .grid import CAUTION, laned_axis
+from .results import Results
 from .spreads import Spread
 from .tile import Tile
 from .transposing import transpose
@@ -29,10 +30,8 @@ class Summing:
     height, scrambled = 96, False
 
     def __init__(self, results: Sequence[Sequence[Output]]) -> None:
-        """Each result is one output, or one for each component of an unrolled axis."""
-        self._results = results
-        self._outputs = [output for result in results for output in result]
-        self._terms = [[Spread(node)] for node, _ in self._outputs]
+        self._results = Results(results)
+        self._terms = [[Spread(node)] for node in self._results.roots]
 
     @property
     def roots(self) -> list[Node]:
@@ -40,24 +39,15 @@ class Summing:
 
     def bolder(self, kernel: Kernel, streamed: int) -> Summing | None:
         bold = copy.copy(self)
-        nodes = with_split_forms(
-            [node for node, _ in self._outputs], streamed, kernel.format, kernel.variant.split_sums
-        )
+        nodes = with_split_forms(self._results.roots, streamed, kernel.format, kernel.variant.split_sums)
         bold._terms = [
             [Spread(node)] if node.feature is None else spreads.bolder(node, streamed, kernel)
             for node in nodes
         ]
         return bold if bold._terms != self._terms else None
 
-    def _starts(self, frame: Frame) -> list[Operand]:
-        """Where each output's totals begin in the state, in rows of a panel, and where the last ends."""
-        starts: list[Operand] = [0]
-        for _, feature in self._outputs:
-            starts.append(starts[-1] + frame.pitch(feature))
-        return starts
-
     def state_bytes(self, frame: Frame) -> Operand:
-        return self._starts(frame)[-1] * (8 * frame.kernel.panel)
+        return self._results.starts(frame)[-1] * (8 * frame.kernel.panel)
 
     def splits(self, frame: Frame, panels: Value, groups: Value, count: Value) -> Value:
         # Without bold tiles, long samples make even one block worth a task.
@@ -66,7 +56,9 @@ class Summing:
         return smaller(ENOUGH_TASKS // panels, count // shortest)
 
     def _vectors(self, frame: Frame) -> Iterator[Value]:
-        return frame.function.range(0, self._starts(frame)[-1] * frame.kernel.panel, frame.kernel.width)
+        return frame.function.range(
+            0, self._results.starts(frame)[-1] * frame.kernel.panel, frame.kernel.width
+        )
 
     def start(self, frame: Frame, state: Pointer) -> None:
         zero = frame.function.constant(0, "double").broadcast(frame.kernel.width)
@@ -83,7 +75,7 @@ class Summing:
         placed = [
             (term, feature, state.cast("double") + start * panel)
             for terms, (_, feature), start in zip(
-                self._terms, self._outputs, self._starts(tile.frame), strict=False
+                self._terms, self._results.outputs, self._results.starts(tile.frame), strict=False
             )
             for term in terms
         ]
@@ -110,27 +102,20 @@ class Summing:
                     tile.merge(SUM, home + place * panel, partial)
 
     def finish(self, frame: Frame, state: Pointer, first_lane: Value, lanes: Value) -> None:
-        kernel, function = frame.kernel, frame.function
-        starts, laned = iter(self._starts(frame)), laned_axis(kernel.program.keep)
-        element = "i64" if kernel.program.reduction == "count" else kernel.real
-        for index, outputs in enumerate(self._results, len(kernel.program.outputs) - len(self._results)):
-            start, *_ = (next(starts) for _ in outputs)
-            width = frame.features(outputs[0].feature) * len(outputs)
-            result = frame.result(index, element, frame[LENGTH[laned]] * width)
-            if outputs[0].feature is not None:
-                self._turn(
-                    frame,
-                    state.cast("double") + start * kernel.panel,
-                    outputs[0].feature,
-                    result + first_lane * width,
-                    lanes,
-                )
-                continue
-            for lane in function.range(0, lanes):
-                sample = frame.original(laned, first_lane + lane)
-                for place in range(len(outputs)):
-                    total = state.cast("double")[(place + start) * kernel.panel + lane]
-                    result[sample * width + place] = total.to(element)
+        laned, results = laned_axis(frame.kernel.program.keep), self._results
+        homes = [state.cast("double") + start * frame.kernel.panel for start in results.starts(frame)]
+
+        def placed(sample: Value) -> Iterator[tuple[Output, Pointer, Pointer]]:
+            addresses = results.addresses(frame, frame[LENGTH[laned]], sample)
+            return zip(results.outputs, homes, addresses, strict=False)
+
+        for (_, feature), home, address in placed(first_lane):
+            if feature is not None:
+                self._turn(frame, home, feature, address, lanes)
+        for lane in frame.function.range(0, lanes):
+            for (_, feature), home, address in placed(frame.original(laned, first_lane + lane)):
+                if feature is None:
+                    address[0] = home[lane].to(address.element)
 
     def _turn(self, frame: Frame, totals: Pointer, feature: int, result: Pointer, lanes: Value) -> None:
         """Write a panel's totals along a feature axis as a row for each lane."""

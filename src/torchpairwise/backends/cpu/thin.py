@@ -33,7 +33,7 @@ class Thin:
     def __init__(self, kernel: Kernel, results: Sequence[Sequence[Output]]) -> None:
         self._kernel, self._few = kernel, kernel.variant.few
         self._many = COLUMN if self._few == ROW else ROW
-        self._results = Results(results, kernel.real)
+        self._results = Results(results)
         self._uniforms = Uniforms(kernel, self._results.roots)
         hoisted = frontier(self._results.roots, lambda node: node.axes != PAIR) if self._few else []
         hoisted = [node for node in hoisted if node.op != "operand" or node.feature is None]
@@ -130,20 +130,14 @@ class ThinSums(Thin):
         super().__init__(kernel, results)
         self._logit = results[0][0].node if kernel.program.reduction == "exponential" else None
         if self._logit:
-            self._results = Results(results[1:], kernel.real, first=1)
-
-    def _starts(self, frame: Frame) -> list[Operand]:
-        starts: list[Operand] = [0]
-        for _, feature in self._results.outputs:
-            starts.append(starts[-1] + frame.pitch(feature))
-        return starts
+            self._results = Results(results[1:])
 
     def _totals(self, frame: Frame, index: Value, split: Operand = 0) -> Pointer:
         state = (frame.pointer("state", "i8") + frame["task state"] * split).cast("double")
-        return state + (index - frame["low"]) * (self._starts(frame)[-1] + 1)
+        return state + (index - frame["low"]) * (self._results.starts(frame)[-1] + 1)
 
     def _largest(self, frame: Frame, totals: Pointer) -> Pointer:
-        return (totals + self._starts(frame)[-1]).cast(self._kernel.real)
+        return (totals + self._results.starts(frame)[-1]).cast(self._kernel.real)
 
     def _divide(self, frame: Frame, items: Value) -> None:
         features = sum(frame.features(feature) for feature in range(self._kernel.program.feature_count))
@@ -152,7 +146,7 @@ class ThinSums(Thin):
             smaller(ENOUGH_TASKS // larger(items * frame["few"], 1), worthwhile), 1
         )
         frame["groups"] = groups = smaller(blocks(frame["threads"], items * splits), frame["few"])
-        state_bytes = blocks(frame["few"], larger(groups, 1)) * (self._starts(frame)[-1] + 1) * 8
+        state_bytes = blocks(frame["few"], larger(groups, 1)) * (self._results.starts(frame)[-1] + 1) * 8
         frame["task state"] = blocks(state_bytes, 64) * 64
 
     def _shares(self, frame: Frame) -> tuple[Operand, ...]:
@@ -172,7 +166,7 @@ class ThinSums(Thin):
         with frame.function.when(other > before, rarely=True):
             self._largest(frame, totals)[0] = other
             factor = vector_math.exp(before.to("double") - shift_for(other).to("double"))
-            for place in frame.function.range(0, self._starts(frame)[-1]):
+            for place in frame.function.range(0, self._results.starts(frame)[-1]):
                 totals[place] *= factor
 
     def _over_strip(self, strip: Strip, nodes: Sequence[Node], is_sum: bool) -> list[Value]:
@@ -194,7 +188,7 @@ class ThinSums(Thin):
             strip.stored[SHIFT] = fixed(shift)
         placed = [
             (*output, totals + start)
-            for output, start in zip(self._results.outputs, self._starts(frame), strict=False)
+            for output, start in zip(self._results.outputs, self._results.starts(frame), strict=False)
         ]
         for node, feature, home in placed:
             if feature is not None:
@@ -230,13 +224,13 @@ class ThinSums(Thin):
                 if self._logit:
                     self._raise(frame, totals, self._largest(frame, later)[0])
                     self._raise(frame, later, self._largest(frame, totals)[0])
-                for place in function.range(0, self._starts(frame)[-1]):
+                for place in function.range(0, self._results.starts(frame)[-1]):
                     totals[place] += later[place]
             if self._logit:
                 frame.result(0, real, frame["few"])[index] = shift_for(self._largest(frame, totals)[0])
             addresses = self._results.addresses(frame, frame["few"], index)
             for (_, feature), start, address in zip(
-                self._results.outputs, self._starts(frame), addresses, strict=False
+                self._results.outputs, self._results.starts(frame), addresses, strict=False
             ):
                 if feature is None:
                     address[0] = totals[start].to(real)

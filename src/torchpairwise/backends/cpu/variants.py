@@ -32,7 +32,7 @@ LONGEST_SHALLOW = 2048
 def variant_for(
     program: Program, sizes: Sizes, target: Target, dtype: torch.dtype, storage: tuple[torch.dtype, ...]
 ) -> Variant:
-    """The variant that suits these sizes. It is right for any others with the same short feature axes."""
+    """One that suits many samples a side is right for any sizes with the same short feature axes."""
     laned, streamed = (
         (sizes.rows, sizes.columns) if laned_axis(program.keep) == ROW else (sizes.columns, sizes.rows)
     )

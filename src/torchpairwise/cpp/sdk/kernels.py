@@ -14,7 +14,7 @@ import torch
 
 from ...backends.cpu import plan, variants
 from ...backends.cpu.frame import Variant
-from ...backends.cpu.listed import sums_in_place
+from ...backends.cpu.results import sums_in_place
 from ...backends.cpu.target import PORTABLE, Target
 from ...formula.gradients import backward_steps, with_known_shift
 from ...formula.program import Sizes, parse
