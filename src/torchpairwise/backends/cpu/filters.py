@@ -111,12 +111,12 @@ def _ends(node: Node, kernel: Kernel, boldness: int) -> list[Node] | None:
         # The additions that one term of a sum goes through, with the features in the lanes.
         depth = (constant(BLOCK) if kernel.variant.deep else size(axis) / kernel.width) + 16
         return _of_product(a, b, kinds[-1], depth, form)
-    return _around(node, [slack * (moderate(fold("sum", x * x, axis), form) + floor) for x in (a, b)])
+    a, b = (_length(fold("sum", side * side, axis), form) for side in (a, b))
+    return [apply("fma", a * (sign * slack), b, node) for sign in (-1, 1)]
 
 
-def _around(middle: Node, squared_doubts: list[Node]) -> list[Node]:
-    a, b = (apply("sqrt", square, attribute=PLAIN) for square in squared_doubts)
-    return [apply("fma", sign * a, b, middle) for sign in (-1, 1)]
+def _length(square: Node, form: Format) -> Node:
+    return apply("sqrt", moderate(square, form) + integers.floor(form), attribute=PLAIN)
 
 
 def _of_difference(sides: list[Node], kind: int | None, form: Format) -> list[Node]:
@@ -143,15 +143,20 @@ def _of_difference(sides: list[Node], kind: int | None, form: Format) -> list[No
 def _of_product(x: Node, y: Node, kind: int, depth: Node, form: Format) -> list[Node]:
     """With centres c and d, `x·y` is `(x - c)·(y - d) + x·d + c·(y - d)`. Only the first term is rounded."""
     c, d = centre(x), centre(y)
-    a = integers.rounded(x - c, kind, [x * d, x * x])
-    b = integers.rounded(y - d, kind, [c * (y - d), y * y])
-    # Each addition is off by ε/2 of `|x||y|` in the entry, and of `(|x| + 2|x - c|)(|y| + 2|y - d|)` here.
-    doubts = [
-        integers.squared_doubt(side, form)
-        + moderate(1.125 * side.sums[1] + 10 * side.square, form) * (depth * form.epsilon)
-        for side in (a, b)
-    ]
-    return _around(apply("fma", integers.product(a, b) * a.step, b.step, a.sums[0] + b.sums[0]), doubts)
+    a = integers.rounded(x - c, kind, [(x, d), (c, c), (d, d)])
+    b = integers.rounded(y - d, kind, [(c, y - d)])
+    # Each addition, here and in the entry, is off by ε/2 of `(|x - c| + |c|)(|y - d| + |d|)` at most.
+    slack, reach = depth * form.epsilon, _length(a.square, form) + _length(a.dots[1], form)
+    own, shared = [reach * reach, moderate(b.square, form)], slack * reach * _length(a.dots[2], form)
+    first, second = (
+        apply("sqrt", integers.squared_doubt(side, form) + slack * square, attribute=PLAIN)
+        for side, square in zip((a, b), own, strict=True)
+    )
+    estimate = integers.product(a, b) * a.step
+    middles = {
+        sign: apply("fma", estimate, b.step, a.dots[0] + sign * shared + b.dots[0]) for sign in (-1, 1)
+    }
+    return [apply("fma", sign * first, second, middle) for sign, middle in middles.items()]
 
 
 def _direction(root: Node, variable: Node) -> int:

@@ -9,15 +9,17 @@ Integers travel in words as wide as the arithmetic's type, so panels need no cha
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...formula.graph import COLUMN, PAIR, PLAIN, Node, Space, apply, constant, intern, size
+from ...formula.graph import COLUMN, PAIR, PLAIN, Node, Space, apply, constant, intern, size, walk
 from ..lowering import Format
 from .bits import BYTES, SHORTS, reinterpreted, word_axis
+from .frame import CACHE_LINE
 from .target import Target
-from .values import Operand, Pointer, Type, Value, fma, intrinsic, joined, larger, select, smaller
+from .values import BITS, Operand, Pointer, Type, Value, fma, intrinsic, joined, larger, select, smaller
 
 if TYPE_CHECKING:
     from .pointwise import Pointwise
@@ -49,19 +51,20 @@ class Rounded(NamedTuple):
     step: Node
     residual: Node  # its squared length, in steps
     square: Node  # the squared length of the vector
-    sums: list[Node]
+    dots: list[Node]
 
 
-def rounded(vector: Node, kind: int, terms: Sequence[Node] = ()) -> Rounded:
-    """The sums of `terms` come out of the same pass over the features."""
-    words = intern("integers", (vector, *terms), kind, Space(vector.axes, word_axis(vector.feature, kind)))
-    step, residual, square, *sums = measures(words)
-    return Rounded(words, step, residual, square, sums)
+def rounded(vector: Node, kind: int, others: Sequence[tuple[Node, Node]] = ()) -> Rounded:
+    """The dot products of `others` come out of the same pass over the features."""
+    factors = vector, vector, *itertools.chain(*others)
+    words = intern("integers", factors, kind, Space(vector.axes, word_axis(vector.feature, kind)))
+    step, residual, square, *dots = measures(words)
+    return Rounded(words, step, residual, square, dots)
 
 
 def measures(words: Node) -> list[Node]:
     """The numbers that `pack` gives."""
-    return [intern("measure", (words,), place, Space(words.axes)) for place in range(2 + len(words.args))]
+    return [intern("measure", (words,), n, Space(words.axes)) for n in range(2 + len(words.args) // 2)]
 
 
 def product(a: Rounded, b: Rounded) -> Node:
@@ -109,6 +112,7 @@ def _round(sample: Pointwise, words: Node, target: Pointer) -> list[Value]:
     rounder += _offset(words.attribute, kernel.variant.target) if words.axes == COLUMN else 0
     residuals = function.variable(function.filled(zeros, lanes, per_word))
     for place in function.range(0, frame.features(feature), per_word * lanes):
+        _prefetch_next(sample, words, place, per_word * lanes)
         scaled = (copy + place).load(lanes, per_word) * scale
         shifted = scaled + rounder
         (target.cast(width.element) + place).store(joined(shifted.split()).as_integer().to(width.element))
@@ -117,15 +121,24 @@ def _round(sample: Pointwise, words: Node, target: Pointer) -> list[Value]:
     return [step, joined(residuals.value.split()).reduce(operator.add), *sums]
 
 
+def _prefetch_next(sample: Pointwise, words: Node, first: Value, count: int) -> None:
+    """Rounding reads no memory, so the same features of the next sample can arrive meanwhile."""
+    for node in walk(words.args[:1], lambda node: node.axes != words.axes):
+        if node.op == "operand" and node.axes == words.axes and node.feature is not None:
+            following = sample.address(node.attribute) + sample.frame[f"stride {node.attribute} {node.axes}"]
+            for place in range(0, count, 8 * CACHE_LINE // BITS[following.element]):
+                (following + first + place).prefetch()
+
+
 def _measure(sample: Pointwise, words: Node, copy: Pointer, per_word: int) -> tuple[Value, list[Value]]:
-    """Copy the vector, and give its step, then the sums of its squares and of the other terms."""
+    """Copy the vector, and give its step, then its squared length and the other dot products."""
     function, kernel, width = sample.function, sample.kernel, WIDTHS[words.attribute]
     zero = function.constant(0, kernel.real)
     # The vectors of a run take turns, so that a lane only meets features at the same place in their words.
     zeros = function.filled(zero, kernel.width, max(per_word // kernel.width, 2))
     wide, total_type = joined(zeros.split()), "double" if kernel.variant.deep else kernel.real
-    runs = [function.variable(zeros) for _ in words.args]
-    totals = [function.variable(wide.to(total_type)) for _ in words.args]
+    runs = [function.variable(zeros) for _ in words.args[::2]]
+    totals = [function.variable(wide.to(total_type)) for _ in runs]
     highest, longest = function.variable(zero.broadcast(kernel.width)), function.variable(wide)
 
     def end_run() -> None:
@@ -134,19 +147,19 @@ def _measure(sample: Pointwise, words: Node, copy: Pointer, per_word: int) -> tu
             total.value, run.value = total.value + joined(run.value.split()).to(total_type), zeros
 
     for vectors, place, mask in sample.along(words.args, words.args[0].feature):
-        vector, *terms = (value if mask is None else select(mask, value, 0) for value in vectors)
-        (copy + place).store(vector)
-        highest.value = larger(vector * vector, highest.value)
-        for run, term in zip(runs, (vector * vector, *terms), strict=True):
+        factors = [value if mask is None else select(mask, value, 0) for value in vectors]
+        (copy + place).store(factors[0])
+        highest.value = larger(abs(factors[0]), highest.value)
+        for run, a, b in zip(runs, factors[::2], factors[1::2], strict=True):
             first, *others = run.value.split()
-            run.value = Value(function, first.type, *(x.parts[0] for x in (*others, first + term)))
+            run.value = Value(function, first.type, *(x.parts[0] for x in (*others, fma(a, b, first))))
         with function.when(((place + kernel.width) & (width.run * per_word - 1)).eq(0), rarely=True):
             end_run()
     end_run()
     sums = [total.value.reduce(operator.add).to(kernel.real) for total in totals]
     met = longest.value.reduce(larger) if words.attribute == BYTES else sums[0]
-    top, length = (intrinsic("sqrt", x + floor(kernel.format)) for x in (highest.value.reduce(larger), met))
-    return larger(top * (1 / width.largest), length * (1 / width.longest)), sums
+    length = intrinsic("sqrt", met + floor(kernel.format))
+    return larger(highest.value.reduce(larger) * (1 / width.largest), length * (1 / width.longest)), sums
 
 
 def floor(form: Format) -> float:
