@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from ...formula.graph import PAIR, Node, walk
 from .folding import BLOCK, SUM
-from .values import Pointer, larger, smaller
+from .values import Pointer, larger, select, smaller
 
 if TYPE_CHECKING:
     from .tile import Tile
@@ -31,18 +31,26 @@ def sum_interleaved(tile: Tile, node: Node, buffer: Pointer) -> None:
         pass
     width, panel, height = kernel.width, kernel.panel, tile.register_rows(term)
     length = tile.frame[f"features {node.attribute}"]
-    block = BLOCK * width if kernel.variant.deep else larger(length, 1)
+    # A run stays in the first-level cache while all the lanes pass over it.
+    run = BLOCK * width
+    block = run if kernel.variant.deep else larger(length, 1)
     totals = tile.reserve("double") if kernel.variant.deep else buffer
-    partials = function.allocate(kernel.real, height * width * panel)
+    # For each row, its lanes' sums and then zeros.
+    partials, pitch = function.allocate(kernel.real, height * (width + 1) * panel), (width + 1) * panel
+    for n in range(height):
+        (partials + n * pitch + width * panel).store(tile.filled(0))
     for start in function.range(0, larger(length, 1), block):
         for top in function.range(0, tile.count, height):
             coordinates = [lambda place, row=top + n: (row, place) for n in range(height)]
-            for lane in function.range(0, width):
-                span = start + lane, smaller(start + block, length), width
-                for n, partial in enumerate(tile.contract(SUM, term, span, coordinates)):
-                    (partials + lane * panel + n * width * panel).store(partial)
+            for first in function.range(start, start + block, run):
+                for lane in function.range(0, width):
+                    span = first + lane, smaller(first + run, length), width
+                    before = partials + select(first > start, lane, width) * panel
+                    starts = [tile.load(before + n * pitch) for n in range(height)]
+                    for n, partial in enumerate(tile.contract(SUM, term, span, coordinates, starts=starts)):
+                        (partials + lane * panel + n * pitch).store(partial)
             for row in function.range(0, height):
-                sums = [tile.load(partials + row * (width * panel) + n * panel) for n in range(width)]
+                sums = [tile.load(partials + row * pitch + n * panel) for n in range(width)]
                 while half := len(sums) // 2:
                     sums = [a + b for a, b in zip(sums[:half], sums[half:], strict=True)]
                 address = totals + (top + row) * panel

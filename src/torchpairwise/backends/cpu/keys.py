@@ -73,16 +73,16 @@ class Keys:
         return select(empty, -math.inf if self._largest else math.inf, value), select(empty, -1, index)
 
     def place(self, keys: Pointer, count: Value, target: Pointer, room: Value) -> None:
-        """Sort a few keys into `target` by counting those before each. Any past its `room` land there."""
+        """Sort a few keys, which come in order of index, into `target` by counting those before each. Any
+        that are past its `room` land there."""
         function = keys.function
         places = function.allocate("i64", self._width)
         for source in function.range(0, count):
-            key, before = (
-                self.load(keys, source),
-                function.variable(function.constant(0).broadcast(self._width)),
-            )
-            for other in function.range(0, count):
-                before.value += precedes(self.load(keys, other), key).to("i64")
+            rank, before = self.load(keys, source)[0], function.variable(source.broadcast(self._width))
+            for other in function.range(0, source):
+                before.value -= (self.load(keys, other)[0] > rank).to("i64")
+            for other in function.range(source + 1, count):
+                before.value += (self.load(keys, other)[0] < rank).to("i64")
             places.store(smaller(before.value, room))
             for lane in range(self._width):
                 self.store(target + lane, places[lane], self.load(keys + lane, source, 1))

@@ -249,12 +249,13 @@ class Tile:
         coordinates: Sequence[Callable[[Value], tuple[Operand, Operand]]],
         held: Sequence[Node] = (),
         ahead: Sequence[Node] = (),
+        starts: Sequence[Value] = (),
     ) -> list[Value]:
         """The register tile. For each of `coordinates`, which maps the index in `span` to a streamed sample
         and a feature, fold `term`. The nodes in `held` do not change along the span and stay in registers.
         For the streamed ones in `ahead`, the next features are prefetched."""
         step = fold.step(TOTAL, term)
-        totals = [self.function.variable(self.filled(fold.start)) for _ in coordinates]
+        totals = [self.function.variable(start) for start in starts or [self.filled(fold.start)] * len(coordinates)]
         zero = self.function.constant(0)
         knowns = [{node: self._source(node, *at(zero)) for node in held} for at in coordinates]
         sources = [node for node in frontier([term], self.is_source) if node not in held]
