@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import torchpairwise as tp
 from engine_jobs import both_precisions, threads
-from torchpairwise.backends.cpu import filters, integers, launch, plan, target
+from torchpairwise.backends.cpu import filters, integers, launch, plan, target, variants
 from torchpairwise.backends.cpu.builder import Function
 from torchpairwise.backends.cpu.frame import Variant
 from torchpairwise.backends.cpu.values import Value, larger, smaller
@@ -233,8 +233,9 @@ def troubled(kind, rows, dtype):
 @pytest.mark.parametrize(
     ("metric", "dtype"), [("euclidean", F32), ("cosine", F32), ("linear", F64), ("rbf", F32)], ids=str
 )
-def test_long_searches_agree_with_queries_that_come_alone(metric, dtype):
+def test_long_searches_agree_with_queries_that_come_alone(metric, dtype, monkeypatch):
     """So few queries take no bold tiles."""
+    monkeypatch.setattr(variants, "LEAST_COARSE_WORK", 0)
     torch.manual_seed(0)
     same = functools.partial(torch.testing.assert_close, rtol=0, atol=0, equal_nan=True)
     for kind in ("normal", "tight clusters", "repeats", "special"):

@@ -47,6 +47,7 @@ def test_every_route_sorts_the_same_values(turn, backend):
         ("chebyshev", 9),
         ("manhattan", 9),
         ("manhattan", 2),
+        ("laplacian", 130),
         ("linear", 9),
         ("rbf", 130),
     ],

@@ -17,7 +17,7 @@ from . import integers
 from .bits import BYTES, SHORTS, on_words
 from .folding import BLOCK
 from .frame import Kernel
-from .interleaving import is_heavy
+from .interleaving import is_interleaved
 from .values import Value
 
 Limit = TypeVar("Limit", Node, Value)
@@ -55,11 +55,9 @@ def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
     folds = [n for n in walk([inner], lambda node: node.axes != PAIR) if n.op in FOLDS and n.axes == PAIR]
     ends = _ends(folds[0], kernel, boldness) if len(folds) == 1 else None
     enclosure = ends and _enclosure(inner, folds[0], ends, kernel)
-    if (
-        variant.few
-        and entry.axes == PAIR
-        and (enclosure or all(_is_as_alone(node, kernel) for node in folds))
-    ):
+    # A strip may stand in for the tiles only if any number of queries would get the same bits.
+    is_alike = enclosure or all(node.op == "max" or is_interleaved(node, kernel) for node in folds)
+    if variant.few and is_alike and entry.axes == PAIR:
         unpacked = apply("unpacked", entry)
         return Bounds(unpacked, unpacked, False, {entry: unpacked})
     if enclosure and not boldness and (variant.brief or variant.bold or variant.lengthy):
@@ -71,11 +69,6 @@ def bounds(entry: Node, kernel: Kernel, boldness: int) -> Bounds | None:
         return Bounds(*enclosure, squared, {})
     # An unrolled sum is rounded alike wherever it is computed.
     return Bounds(inner, inner, True, {}) if squared and kernel.is_unrolled else None
-
-
-def _is_as_alone(node: Node, kernel: Kernel) -> bool:
-    """Whether every tile gives this fold the bits of a lone pair. Words do, but beat strips."""
-    return node.op == "max" or (is_heavy(node) and on_words(node, kernel) is node)
 
 
 def _enclosure(root: Node, variable: Node, ends: list[Node], kernel: Kernel) -> Interval | None:

@@ -9,7 +9,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...formula.graph import PAIR, Node, walk
+from .bits import on_words
 from .folding import BLOCK, SUM
+from .frame import Kernel
 from .values import Pointer, larger, select, smaller
 
 if TYPE_CHECKING:
@@ -19,16 +21,16 @@ if TYPE_CHECKING:
 _MOST_LIGHT = 4
 
 
-def is_heavy(node: Node) -> bool:
-    """Whether this is a sum whose terms cost so much that their order makes no difference to the time."""
+def is_interleaved(node: Node, kernel: Kernel) -> bool:
+    """Whether a search takes this fold in that order anyway, since its terms are so many or so costly."""
+    if kernel.program.is_differentiable or node.op != "sum" or on_words(node, kernel) is not node:
+        return False
     inner = walk(node.args, lambda node: node.axes != PAIR or node.feature is None)
-    return node.op == "sum" and sum(node.axes == PAIR for node in inner) > _MOST_LIGHT
+    return kernel.variant.lengthy or sum(node.axes == PAIR for node in inner) > _MOST_LIGHT
 
 
 def sum_interleaved(tile: Tile, node: Node, buffer: Pointer) -> None:
     function, kernel, (term,) = tile.function, tile.kernel, node.args
-    for _ in tile.materialise([term]):
-        pass
     width, panel, height = kernel.width, kernel.panel, tile.register_rows(term)
     length = tile.frame[f"features {node.attribute}"]
     # A run stays in the first-level cache while all the lanes pass over it.

@@ -18,7 +18,7 @@ from .elementwise import Evaluator
 from .folding import STAGED_FOLDS, TOTAL, Folding, folding
 from .frame import CACHE_LINE, Frame, Kernel, condensed_start
 from .integers import sum_products
-from .interleaving import is_heavy, sum_interleaved
+from .interleaving import is_interleaved, sum_interleaved
 from .marks import Marks
 from .pointwise import Pointwise, fixed
 from .strip import Strip
@@ -207,14 +207,14 @@ class Tile:
                 self._compute_in_strips(node.args[0], buffer)
             elif node.op == "integer_sum":
                 sum_products(self, node, buffer)
-            elif is_heavy(node) and not self.kernel.program.is_differentiable:
-                sum_interleaved(self, node, buffer)
             else:
                 words = on_words(node, self.kernel)
                 for _ in self.materialise(words.args):
                     pass
                 with self.function.when(self._is_needed(node)):
-                    self._fold(words, buffer)
+                    (sum_interleaved if is_interleaved(node, self.kernel) else Tile._fold)(
+                        self, words, buffer
+                    )
             self.buffers[node] = buffer
 
     def materialise(self, terms: Sequence[Node], along: Sequence[Node] = ()) -> Iterator[Evaluator]:
@@ -255,7 +255,9 @@ class Tile:
         and a feature, fold `term`. The nodes in `held` do not change along the span and stay in registers.
         For the streamed ones in `ahead`, the next features are prefetched."""
         step = fold.step(TOTAL, term)
-        totals = [self.function.variable(start) for start in starts or [self.filled(fold.start)] * len(coordinates)]
+        totals = [
+            self.function.variable(start) for start in starts or [self.filled(fold.start)] * len(coordinates)
+        ]
         zero = self.function.constant(0)
         knowns = [{node: self._source(node, *at(zero)) for node in held} for at in coordinates]
         sources = [node for node in frontier([term], self.is_source) if node not in held]

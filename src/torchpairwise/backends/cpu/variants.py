@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 
 from ...formula.graph import COLUMN, PAIR, ROW
@@ -23,6 +25,8 @@ SHORTEST_BOLD, FEWEST_BOLD = 16, 32
 SHORTEST_LENGTHY = 128
 # A filter on bytes lets too much pass until a search has seen many samples.
 SHORTEST_COARSE, FEWEST_COARSE = 64, 2048
+# In pairs times features. Less would take too many calls to repay the time to compile it.
+LEAST_COARSE_WORK = 2**31
 # Strips are faster than tiles for so few samples on one side, or with so many features for each of them.
 ALWAYS_FEW, FEATURES_PER_FEW = 4, 4
 # Up to here a sum of blocks is accurate enough in float32.
@@ -49,6 +53,7 @@ def variant_for(
     is_bold = is_bold and not program.is_huge
     searched = 0 if program.is_differentiable else features
     is_coarse = is_bold and searched >= SHORTEST_COARSE and streamed >= FEWEST_COARSE
+    is_coarse &= math.prod(sizes.batch) * laned * streamed * features >= LEAST_COARSE_WORK
     return Variant(
         target,
         dtype,
