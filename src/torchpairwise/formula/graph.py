@@ -16,6 +16,8 @@ UNIFORM, ROW, COLUMN, PAIR = 0, 1, 2, 3
 
 # These close the feature axis named by their attribute.
 FOLDS = frozenset({"sum", "max", "norm"})
+# Each of these takes many instructions.
+TRANSCENDENTAL = frozenset("pow exp expm1 log log1p sin cos tanh sigmoid atan2".split())
 
 # As the attribute of a root, this keeps it from being recognised as a norm.
 PLAIN = "plain"

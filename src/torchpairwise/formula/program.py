@@ -10,11 +10,11 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from .graph import COLUMN, FOLDS, PAIR, ROW, Node, Space, apply, intern, walk
+from .graph import COLUMN, FOLDS, PAIR, ROW, TRANSCENDENTAL, Node, Space, apply, intern, walk
 
 MAX_NODES = 20_000
 # These take as long to compile as 8 plain operations, and a fold over both samples of a pair as 40.
-_COSTLY = FOLDS | frozenset("number pow exp expm1 log log1p sin cos tanh sigmoid atan2".split())
+_COSTLY = FOLDS | TRANSCENDENTAL | {"number"}
 
 OUT_OF_RANGE = "a listed pair has an index beyond the last row or column"
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ...formula.graph import FOLDS, Node, frontier, walk
+from ...formula.graph import FOLDS, TRANSCENDENTAL, Node, frontier, walk
 from .elementwise import Evaluator
 from .folding import BLOCK
 from .frame import Frame
@@ -19,7 +19,7 @@ from .values import Pointer, Value, joined, larger, select, smaller
 # A sum over a strip is one block.
 LONGEST = BLOCK
 MOST_FUSED_FOLDS = MOST_COMPANY = 4
-_COSTLY = frozenset("sqrt pow exp expm1 log log1p sin cos tanh sigmoid atan2".split())
+_COSTLY = TRANSCENDENTAL | {"sqrt"}
 # A pair of a strip costs about as much as this many in a tile.
 STRIP_COST = 4
 # Each stage reads the strip's samples again, which should find them in the second-level cache.
