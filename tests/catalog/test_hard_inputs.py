@@ -122,6 +122,16 @@ def test_an_offset_costs_no_digits(key):
     assert_close(found.double(), case.expected(x, y, options), rtol=1e-5, atol=0)
 
 
+def test_an_offset_costs_the_gradient_of_a_period_no_digits():
+    x, y = torch.randn(2, 40, 1, generator=torch.Generator().manual_seed(0)) + 30000
+    period = tensor(5.7, requires_grad=True)
+    exact = torch.exp(-2 * (math.pi * (x.double() - y.double().mT) / period.double()).sin().square())
+    found, expected = (
+        torch.autograd.grad(k.sum(), period) for k in (tp.periodic_kernel(x, y, 1, period), exact)
+    )
+    assert_close(found, expected, rtol=1e-4, atol=0)
+
+
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_statistics_come_from_one_input_only(metric):
     x = torch.from_numpy(np.random.default_rng(0).normal(size=(2, 9, 3)) * [1e-6, 1, 1e6])

@@ -19,7 +19,7 @@ from .boolean import counts
 from .entry import FINITE_POSITIVE, NONNEGATIVE, POSITIVE, Domain, Parameter, in_sklearn, kernel
 from .histogram import chi_square
 from .terms import bounded, length, moderating, nonnegative, ratio, root_distributions
-from .vector import manhattan, sqeuclidean
+from .vector import manhattan, sqeuclidean, typical
 
 GAMMA = Parameter("gamma", "real", "Scales the dot product; None means 1/D.")
 DECAY = replace(GAMMA, doc="The rate of decay; None means 1/D.", domain=NONNEGATIVE)
@@ -148,11 +148,12 @@ def matern(x: Any, y: Any, length_scale: Any, nu: float) -> Any:
 
 
 def _with_split_period(x1: Tensor, x2: Tensor | None, length_scale: Any, period: Any) -> tuple[Any, ...]:
-    """The period, and the same as two parts that float32 holds, since it is taken many times over."""
-    whole = widened(period.detach()) if isinstance(period, Tensor) else period
+    """The period, and the same as two parts that float32 holds, since it is taken many times over.
+    Then a centre of the samples, if the period may have a gradient."""
+    whole, centre = (widened(period.detach()), typical(x1)) if isinstance(period, Tensor) else (period, 0.0)
     # The sum rounds away all but 23 bits of the smaller term.
     high = ((whole + whole * 2.0**-30) - whole) * 2.0**30
-    return x1, x2, length_scale, period, high, whole - high
+    return x1, x2, length_scale, period, high, whole - high, centre
 
 
 PERIOD = Parameter("period", "scale", "One period, or one for each feature.", 1.0, FINITE_POSITIVE)
@@ -162,17 +163,17 @@ PERIOD = Parameter("period", "scale", "One period, or one for each feature.", 1.
     LENGTH_SCALE,
     PERIOD,
     prepare=_with_split_period,
-    prepared=(LENGTH_SCALE, PERIOD, *(Parameter("period", "scale", "A part of it."),) * 2),
+    prepared=(LENGTH_SCALE, PERIOD, *(Parameter("period", "scale", "Derived from it."),) * 3),
     elsewhere=_in_gaussian_process("ExpSineSquared(length_scale, period)") + "  # for D = 1",
 )
-def periodic(x: Any, y: Any, length_scale: Any, period: Any, high: Any, low: Any) -> Any:
+def periodic(x: Any, y: Any, length_scale: Any, period: Any, high: Any, low: Any, centre: Any) -> Any:
     """Periodic kernel, `exp(−2Σsin²(πδ/period)/length_scale²)`."""
 
     def angle(v: Any) -> Any:
         # The remainder is exact, so an offset costs no digits.
-        rest = v.fmod(period)
-        lost = ((high - period) + low).detach()
-        return (rest - (v - rest).detach() * (lost / period.detach())) * (2 * math.pi / period)
+        rest, rate, lost = v.fmod(period), 2 * math.pi / period, (high - period) + low
+        # A common phase has no effect, but its slope by the period would cancel between the two sides.
+        return with_derivative((rest - (v - rest) * (lost / period)) * rate, of=(v - centre) * rate, slope=1)
 
     a, b = angle(x), angle(y)
     return torch.exp(

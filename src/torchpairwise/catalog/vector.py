@@ -125,13 +125,13 @@ def seuclidean(x: Any, y: Any, deviations: Any) -> Any:
     return length((x - y) / deviations)
 
 
-def _typical(samples: Tensor) -> Any:
-    """A centre that no outlier or NaN moves. Products of samples far from the origin would cancel."""
+def typical(samples: Tensor) -> Tensor:
+    """A centre `[..., D]` that no outlier or NaN moves."""
     if samples.shape[-2] == 0:
-        return 0
+        return widened(samples.detach()).sum(-2)
     spread = torch.arange(15, device=samples.device) * samples.shape[-2] // 15
     some = widened(samples.detach().index_select(-2, spread))
-    return some.nanmedian(-2, keepdim=True).values.nan_to_num(0, 0, 0)
+    return some.nanmedian(-2).values.nan_to_num(0, 0, 0)
 
 
 def _with_products(x1: Tensor, x2: Tensor | None, inverse: Tensor | None) -> tuple[Any, ...]:
@@ -157,7 +157,8 @@ def _with_products(x1: Tensor, x2: Tensor | None, inverse: Tensor | None) -> tup
         fixed = inverse.detach()
         slack = 4 * rounding * fixed.abs().sum(-1).amax(-1) + torch.finfo(fixed.dtype).tiny
         valid = torch.linalg.cholesky_ex(fixed + slack[..., None, None] * identity).info == 0
-    centre = _typical(x1 if x2 is None else x2)
+    # Products of samples far from the origin would cancel.
+    centre = typical(x1 if x2 is None else x2)[..., None, :]
     sides = [None if x is None else (x, (widened(x) - centre) @ inverse) for x in (x1, x2)]
     return *sides, valid
 
