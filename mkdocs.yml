@@ -25,6 +25,7 @@ nav:
       - architecture.md
       - explain.md
       - contributing.md
+      - CHANGELOG.md
 validation:
   omitted_files: warn
   anchors: warn

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[1]
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     files.append(File.generated(config, "index.md", abs_src_path=str(ROOT / "README.md")))
-    for path in [ROOT / "LICENSE", *(ROOT / "examples").rglob("*.py")]:
+    for path in [ROOT / "LICENSE", ROOT / "CHANGELOG.md", *(ROOT / "examples").rglob("*.py")]:
         files.append(File.generated(config, path.relative_to(ROOT).as_posix(), abs_src_path=str(path)))
     return files
 

@@ -44,7 +44,7 @@ def test_opcheck(consumer):
     assert set(outcome.values()) == {"SUCCESS"}
 
 
-@pytest.mark.parametrize(("outer", "inner"), itertools.product([jacrev, jacfwd], repeat=2))
+@pytest.mark.parametrize(("outer", "inner"), list(itertools.product([jacrev, jacfwd], repeat=2)))
 @pytest.mark.parametrize(
     ("consumer", "backend"),
     [

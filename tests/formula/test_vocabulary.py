@@ -242,7 +242,7 @@ UNTRACEABLE = [
     "(x * 10).long().sum() + (y * 10).to(torch.int32).sum()",
     "torch.stack([x, y]).var(0).sum()",
     "x @ torch.outer(W, W) @ y",
-    "(x % y).sum()",
+    "(x // y).sum()",
 ]
 
 
