@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
 
@@ -60,13 +60,25 @@ class Race:
     domain: Callable[[torch.Tensor], torch.Tensor] | None = None
     # A few short turns and no memory figure: for rows that come in hundreds.
     brief: bool = False
+    # Draws a problem of the race's own kind.
+    draw: Callable[[Size, torch.dtype], Any] | None = None
+    # The settings that the target is for, whatever the command line says.
+    pinned: dict[str, Any] = field(default_factory=dict)
+
+    def _problem(self, size: Size, settings: Settings) -> Any:
+        if self.draw:
+            torch.manual_seed(settings.seed or 0)
+            return self.draw(size, settings.dtype)
+        problem = settings.draw(size, exponent=self.exponent, upstream=self.upstream)
+        if not self.domain:
+            return problem
+        x = self.domain(problem.x)
+        return replace(problem, x=x, y=x if problem.is_self else self.domain(problem.y))
 
     def measure(self, settings: Settings) -> Outcome:
+        settings = replace(settings, **self.pinned)
         size = settings.size_near(self.size)
-        problem = settings.draw(size, exponent=self.exponent, upstream=self.upstream)
-        if self.domain:
-            x = self.domain(problem.x)
-            problem = replace(problem, x=x, y=x if problem.is_self else self.domain(problem.y))
+        problem = self._problem(size, settings)
         judge = _batch_judge(self.oracle, problem)
         # Past a few shapes of one function, torch.compile would refuse to compile it again.
         torch.compiler.reset()

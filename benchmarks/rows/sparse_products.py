@@ -1,7 +1,6 @@
 """Batched products of sparse and dense matrices."""
 
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -11,33 +10,10 @@ from torch import Tensor
 
 import torchpairwise as tp
 from benchmarks.accuracy import BOUND, Judge
-from benchmarks.outcome import Outcome
-from benchmarks.problem import Settings, Size
+from benchmarks.problem import Size
 from benchmarks.race import Contestant, Race
 
 warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
-
-
-@dataclass(frozen=True)
-class Drawn:
-    """A race on a problem of its own kind."""
-
-    race: Race
-    draw: Callable[[Size, torch.dtype], Any]
-
-    @property
-    def name(self) -> str:
-        return self.race.name
-
-    def measure(self, settings: Settings) -> Outcome:
-        draw = self.draw
-
-        class Drawing(Settings):
-            def draw(self, size: Size, **_: Any) -> Any:
-                torch.manual_seed(self.seed or 0)
-                return draw(size, self.dtype)
-
-        return self.race.measure(Drawing(**vars(settings)))
 
 
 def row_lengths(rows: int, mean: float, longest: int, skewed: bool) -> Tensor:
@@ -168,9 +144,14 @@ _FILLS = {
 }
 
 ROWS = [
-    Drawn(
-        Race(f"sparse bmm {kind} {name}", Size(1024, 1024, 64, (64,)), ours, peers, _oracle, target),
-        partial(_draw, *fill),
+    Race(
+        f"sparse bmm {kind} {name}",
+        Size(1024, 1024, 64, (64,)),
+        ours,
+        peers,
+        _oracle,
+        target,
+        draw=partial(_draw, *fill),
     )
     for kind, (ours, peers, target) in _KINDS.items()
     for name, fill in _FILLS.items()

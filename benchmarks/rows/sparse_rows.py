@@ -12,7 +12,7 @@ import torchpairwise as tp
 from benchmarks.accuracy import BOUND, Judge, sampled_rows
 from benchmarks.problem import Size
 from benchmarks.race import Contestant, Race
-from benchmarks.rows.sparse_products import Drawn, row_lengths
+from benchmarks.rows.sparse_products import row_lengths
 
 K = 10
 WORDS = 100
@@ -84,9 +84,14 @@ _CORPORA = {
 }
 
 ROWS = [
-    Drawn(
-        Race(f"sparse TF-IDF {name}", size, lambda p: tp.knn(p.x, p.y, K, "cosine"), _PEERS, _oracle, 1.5),
-        partial(_draw, *corpus),
+    Race(
+        f"sparse TF-IDF {name}",
+        size,
+        lambda p: tp.knn(p.x, p.y, K, "cosine"),
+        _PEERS,
+        _oracle,
+        1.5,
+        draw=partial(_draw, *corpus),
     )
     for name, (size, *corpus) in _CORPORA.items()
 ]

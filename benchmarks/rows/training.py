@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,7 @@ from torch import Tensor
 import torchpairwise as tp
 from benchmarks import accuracy
 from benchmarks.accuracy import Judge
-from benchmarks.outcome import Outcome
-from benchmarks.problem import Problem, Settings, Size
+from benchmarks.problem import Problem, Size
 from benchmarks.race import Contestant, Race
 from benchmarks.rows import keops
 from benchmarks.rows.footprint import Footprint
@@ -105,21 +104,6 @@ def _dtw_oracle(problem: Problem) -> Judge:
     )
 
 
-@dataclass(frozen=True)
-class Pinned:
-    """A race whose target is for some of the settings alone."""
-
-    race: Race
-    settings: dict[str, Any]
-
-    @property
-    def name(self) -> str:
-        return self.race.name
-
-    def measure(self, settings: Settings) -> Outcome:
-        return self.race.measure(replace(settings, **self.settings))
-
-
 def _loss_work(metric: str, problem: Problem) -> Callable[[], float]:
     """Two clouds moved together are as far apart as before, so the gradients add up to nothing."""
     _, *gradients = _paired(metric)(problem)
@@ -138,6 +122,7 @@ CHAMFER = Race(
     ),
     oracle=_chamfer_oracle,
     target=3,
+    pinned={"shape": "square"},
 )
 DTW = Race(
     "structured dtw condensed",
@@ -146,11 +131,12 @@ DTW = Race(
     peers=(Contestant("dtaidistance", _dtaidistance), Contestant("tslearn", _tslearn, slow=True)),
     oracle=_dtw_oracle,
     target=20,
+    pinned={"shape": "square", "dtype": torch.float64},
 )
 
 ROWS = [
-    Pinned(CHAMFER, {"shape": "square"}),
-    Pinned(DTW, {"shape": "square", "dtype": torch.float64}),
+    CHAMFER,
+    DTW,
     *(
         Footprint(
             f"memory {metric} loss", functools.partial(_loss_work, metric), Size(count, count, 3), 200_000_000
