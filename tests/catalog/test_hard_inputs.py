@@ -140,6 +140,14 @@ def test_statistics_come_from_one_input_only(metric):
         tp.cdist(x, x + 1, metric)
 
 
+@pytest.mark.parametrize("other", [[1.0, 2, 0, 3, 1], [30, 0.1, 0, 0.1, 1]], ids=["near", "far"])
+def test_bhattacharyya_has_no_slope_at_an_empty_bin(other):
+    x, y = tensor([[0.2, 1, 0, 9, 0]], requires_grad=True), tensor([other])
+    filled = [0, 1, 3]
+    exact = (x[:, filled].sum() * y.sum()).sqrt().log() - (x * y)[:, filled].sqrt().sum().log()
+    assert_close(torch.autograd.grad(tp.bhattacharyya_distances(x, y), x), torch.autograd.grad(exact, x))
+
+
 def test_gradient_at_coincidence():
     x = tensor([[1.0, 2], [1, 2], [4, 6]], requires_grad=True)
     expected = tensor([[-1.2, -1.6], [-1.2, -1.6], [2.4, 3.2]])

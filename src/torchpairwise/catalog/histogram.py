@@ -43,9 +43,10 @@ def hellinger(x: Any, y: Any) -> Any:
 def bhattacharyya(x: Any, y: Any) -> Any:
     """Bhattacharyya distance, `−log Σ√(pq)`.
 
-    Disjoint histograms give inf.
+    Disjoint histograms give inf. The gradient at an empty bin is 0.
     """
-    u, v = root_distributions(x, y)
+    # The two forms of the overlap below would disagree on the slope at an empty bin.
+    u, v = root_distributions(*(torch.where(side == 0, 0, side) for side in (x, y)))
     # The overlap and half the squared distance add up to 1, and each is accurate where it is not near 1.
     apart = 0.5 * sqeuclidean(u, v)
     overlap = torch.where(apart < 0.6, 1 - apart, (u * v).sum())

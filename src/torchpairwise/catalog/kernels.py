@@ -167,7 +167,10 @@ PERIOD = Parameter("period", "scale", "One period, or one for each feature.", 1.
     elsewhere=_in_gaussian_process("ExpSineSquared(length_scale, period)") + "  # for D = 1",
 )
 def periodic(x: Any, y: Any, length_scale: Any, period: Any, high: Any, low: Any, centre: Any) -> Any:
-    """Periodic kernel, `exp(−2Σsin²(πδ/period)/length_scale²)`."""
+    """Periodic kernel, `exp(−2Σsin²(πδ/period)/length_scale²)`.
+
+    In float32 it keeps its accuracy up to about 10⁸ periods from the origin.
+    """
 
     def angle(v: Any) -> Any:
         # The remainder is exact, so an offset costs no digits.
