@@ -97,7 +97,8 @@ def exp2(x: Value) -> Value:
     # vreduce gives 0 for an infinity, which saves the clamps.
     if (fraction := _avx512("reduce", x, immediate=8)) is not None:
         power = fma(_polynomial("exp2", fraction), fraction, 1)
-        return select(x < 1 - form.bias, 0, _scaled(power, x - fraction))
+        # The same bits as below, since a search compares vectors with lone pairs.
+        return select(x <= 1.5 - form.bias, 0, _scaled(power, x - fraction))
     # Twice the power times half the scale: the ends of the clamp are the exponents of 0 and of infinity.
     bounded, rounder = smaller(larger(x, 1 - form.bias), form.bias + 2), form.rounder + form.bias - 1
     rounded = bounded + rounder
