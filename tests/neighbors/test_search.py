@@ -251,6 +251,16 @@ def test_the_default_device_does_not_concern_samples_on_the_cpu():
     assert indices[1, :, 0].tolist() == KDTree(points[1]).query(points[1], 2)[1][:, 1].tolist()
 
 
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64], ids=str)
+def test_gradients_towards_unsigned_candidates(dtype):
+    x, y = torch.rand(2, 2, 5, dtype=torch.float64, requires_grad=True), torch.randint(60_000, (900, 5))
+    found, expected = (
+        tp.knn(x, y.to(dtype), 3).distances,
+        torch.cdist(x, y.double()).topk(3, largest=False)[0],
+    )
+    assert_close(*(torch.autograd.grad(values.sum(), x) for values in (found, expected)))
+
+
 @pytest.mark.parametrize("batch", [(), (2,)])
 def test_gradients_of_a_few_neighbours_among_many(batch, backend):
     y = torch.rand(700, 3, dtype=torch.float64, requires_grad=True)

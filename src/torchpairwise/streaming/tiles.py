@@ -145,14 +145,22 @@ def spans(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, max(length, 1), step)]
 
 
+# PyTorch cannot gather these.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
 def take(tensor: Tensor, indices: Tensor | None, after: int, before: int = 0) -> Tensor:
     """Index one axis, which `before` axes separate from the batch and `after` axes from the end.
 
     `indices [..., k]` may differ between batch items. None takes everything.
     """
+    if indices is None:
+        return tensor
+    if tensor.dtype in _SIGNED:
+        return take(tensor.view(_SIGNED[tensor.dtype]), indices, after, before).view(tensor.dtype)
     dim = -1 - after
-    if indices is None or indices.ndim == 1:
-        return tensor if indices is None else tensor.index_select(dim, indices)
+    if indices.ndim == 1:
+        return tensor.index_select(dim, indices)
     own = list(tensor.shape[dim - before :])
     batch = broadcast_batches([tensor.shape[: dim - before], indices.shape[:-1]])
     tensor, own[dim] = tensor.expand(*batch, *own), indices.shape[-1]

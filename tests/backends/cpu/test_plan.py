@@ -35,6 +35,14 @@ def test_every_consumer_compiles_for_other_processors(consumer, name):
     assert struct.unpack_from("<4s14xH", code) == (b"\x7fELF", ELF_MACHINES[name])
 
 
+@pytest.mark.parametrize("name", ELF_MACHINES)
+@pytest.mark.parametrize("consumer", ["dense", "product", "exponential", "smallest"])
+def test_strips_compile_for_other_processors(consumer, name):
+    shape = Shape(1, 300, 17 if name == "avx512" else 3)
+    code, *_ = compiled(job_for(consumer, shape, F32), F32, target.PORTABLE[name])
+    assert struct.unpack_from("<4s14xH", code) == (b"\x7fELF", ELF_MACHINES[name])
+
+
 def elementary(x, y, w, pair):
     d = x - y
     return (
