@@ -92,6 +92,12 @@ def test_a_long_row_split_between_threads(consumer):
         job_for(consumer, Shape(3, 20_000, 17, extra=40), F32).check(F32, "native")
 
 
+@pytest.mark.parametrize("consumer", ["dense", "paired", "row_sums", "transposed_product"])
+def test_long_strips_of_a_few_features(consumer):
+    sides = (33_003, 1) if consumer == "paired" else (2, 33_003)
+    job_for(consumer, Shape(*sides, 7, extra=5), F32).check(F32, "native")
+
+
 @both_backends
 @pytest.mark.parametrize("k", [1, 2, 3, 4, 5, 64, 65, 300, 301])
 def test_every_length_of_a_selection(k, backend):

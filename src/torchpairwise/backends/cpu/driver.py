@@ -104,7 +104,7 @@ def _emit_setup(frame: Frame, scheme: Scheme) -> None:
 
     groups = frame["items"] * frame["groups"]
     frame["tasks"] = tasks = groups * frame["splits"]
-    frame["work per pair"] = function.constant(8) + sum(frame[name] for name in features)
+    frame["work per pair"] = frame.all_features() + 8
     work = frame["items"] * frame["pairs per item"] * frame["work per pair"]
     frame["workers"] = larger(smaller(smaller(frame["threads"], tasks), work // WORK_PER_WORKER), 1)
     # Small tasks are taken several at a time, or workers would fight over the counter and the results' lines.

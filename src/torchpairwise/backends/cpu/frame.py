@@ -161,6 +161,10 @@ class Frame:
     def features(self, feature: int | None) -> Operand:
         return 1 if feature is None else self[f"features {feature}"]
 
+    def all_features(self) -> Value:
+        lengths = (self[f"features {feature}"] for feature in range(self.kernel.program.feature_count))
+        return sum(lengths, self.function.constant(0))
+
     def pitch(self, feature: int | None) -> Operand:
         """The distance between stored samples. An odd number of vectors spreads them over the cache's sets,
         and the slack lets a register tile overrun the last feature."""

@@ -48,7 +48,8 @@ class Selecting:
         """Each share has to find its own best, but each group of panels prepares every column again."""
         kept = 8 * frame["list"] * panels * self._kernel.panel
         tasks = select(kept < blocks_ * self.height * frame["items"], groups, panels)
-        worthwhile = blocks_ * self.height // (8 * larger(frame["list"], 128))
+        fewest = 1024 if self._kernel.variant.bold else 2**16 // (frame.all_features() + 64)
+        worthwhile = blocks_ * self.height // larger(8 * frame["list"], fewest)
         return smaller(blocks(frame["threads"], tasks), worthwhile)
 
     def _field(self, state: Pointer, field: int) -> Pointer:

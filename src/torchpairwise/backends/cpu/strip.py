@@ -27,9 +27,7 @@ STRIP_BYTES = 2**16
 
 
 def strip_length(frame: Frame) -> Value:
-    kernel = frame.kernel
-    features = sum(frame[f"features {feature}"] for feature in range(kernel.program.feature_count))
-    fitting = STRIP_BYTES // kernel.variant.dtype.itemsize // (frame.function.constant(1) + features)
+    fitting = STRIP_BYTES // frame.kernel.variant.dtype.itemsize // (frame.all_features() + 1)
     return smaller(larger(fitting, 8), LONGEST) & -8
 
 

@@ -51,8 +51,11 @@ class Summing:
 
     def splits(self, frame: Frame, panels: Value, groups: Value, count: Value) -> Value:
         # Without bold tiles, long samples make even one block worth a task.
-        length = sum(frame.features(feature) for feature in range(frame.kernel.program.feature_count))
-        shortest = CAUTION if frame.kernel.variant.bold else blocks(count.like(64 * CAUTION), length + 64)
+        shortest = (
+            CAUTION
+            if frame.kernel.variant.bold
+            else blocks(count.like(64 * CAUTION), frame.all_features() + 64)
+        )
         return smaller(ENOUGH_TASKS // panels, count // shortest)
 
     def _vectors(self, frame: Frame) -> Iterator[Value]:

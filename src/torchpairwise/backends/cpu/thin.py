@@ -140,8 +140,9 @@ class ThinSums(Thin):
         return (totals + self._results.starts(frame)[-1]).cast(self._kernel.real)
 
     def _divide(self, frame: Frame, items: Value) -> None:
-        features = sum(frame.features(feature) for feature in range(self._kernel.program.feature_count))
-        worthwhile = smaller(frame["many"] * (features + 8) // SMALLEST_SPLIT, frame["many"] // 32)
+        worthwhile = smaller(
+            frame["many"] * (frame.all_features() + 8) // SMALLEST_SPLIT, frame["many"] // 32
+        )
         frame["splits"] = splits = larger(
             smaller(ENOUGH_TASKS // larger(items * frame["few"], 1), worthwhile), 1
         )

@@ -16,6 +16,8 @@ from .target import Target
 from .thin import MOST_FEW
 
 LONGEST_UNROLLED = 4
+# A strip saves its sums across lanes, which with many samples repays a kernel for each length.
+LONGEST_UNROLLED_THIN, MANY = 7, 2**15
 # A search has no register tile to fill, and pruning it pays up to here.
 LONGEST_PRUNED = 6
 # Bold tiles prepare each sample further, which takes this many features and samples to repay.
@@ -46,6 +48,9 @@ def variant_for(
     is_spread = program.keep != PAIR and any(output.feature is not None for output in program.outputs)
     shortest = unrolled + 1 if is_spread else SHORTEST_BOLD
     few = _few(program, sizes)
+    is_thin = program.pairs == "rows" or (few and program.is_differentiable)
+    if is_thin and dtype == torch.float32 and max(sizes.rows, sizes.columns) >= MANY:
+        unrolled = LONGEST_UNROLLED_THIN
     is_grid &= not (few and program.is_differentiable)
     is_bold = (
         is_grid and shortest <= features <= integers.MOST_FEATURES and min(laned, streamed) >= FEWEST_BOLD
