@@ -10,8 +10,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from ...formula.graph import COLUMN, PAIR, ROW, Node, Space, intern, offset
+from ...formula.graph import COLUMN, PAIR, ROW, Node, Space, intern, offset, walk
 from ...formula.intervals import Interval, about_offset, possible
+from ..splitting import BOLD
 from .builder import Variable
 from .frame import LENGTH, Buffer, Frame, Kernel
 from .pointwise import Pointwise
@@ -86,10 +87,13 @@ class Grid:
         for _ in range(kernel.variant.bold + kernel.variant.coarse):
             consumers += filter(None, [consumers[-1].bolder(kernel, self.streamed)])
         hoisted = [needed_in_tiles([*each.roots, *also_needed], kernel) for each in consumers]
-        # A search computes many pairs alone, which should not transform their two samples again.
-        is_search = len(consumers) > 1 and not kernel.program.is_differentiable
+        # A search or a dot form may compute many pairs alone, which should not transform their samples again.
+        is_guarded = kernel.variant.dot_form and any(n.attribute == BOLD for n in walk(consumers[-1].roots))
+        has_lone_pairs = len(consumers) > 1 and (is_guarded or not kernel.program.is_differentiable)
         vectors = [
-            n for n in hoisted[0] if is_search and n.feature is not None and n.op not in ("operand", "words")
+            n
+            for n in hoisted[0]
+            if has_lone_pairs and n.feature is not None and n.op not in ("operand", "words")
         ]
         for nodes in hoisted[1:]:
             nodes += [n for n in vectors if n.axes == self.streamed and n not in nodes]
