@@ -111,16 +111,37 @@ class Case:
         # These work on rows of size 1 and may cancel: the promise is relative to that, before any root.
         cancels = task.entry.key in NORMALISED or catalog.domain(task.entry) is catalog.histograms
         terms = float(cancels) * (len(y) if self.job == "product" else 1)
-        allowed = bound * exact.double().nan_to_num(0, 0, 0).abs().max().clamp(min=terms)
-        allowed = allowed.clamp(min=1) if self.job == "radius count" else allowed
+
+        def excess(found: Tensor, wanted: Tensor | float) -> Tensor:
+            return (found - wanted) * (found + wanted if task.entry.key == "jensenshannon" else 1)
+
+        if self.job == "radius count":
+            matrix = definition(x[:rows], y).double()
+            return self._count_judge(task.sign * excess(matrix, task.radius), bound * _size(matrix, terms))
+        allowed = bound * _size(exact, terms)
 
         def judge(result: Tensor) -> float:
             found = (result[0] if self.size.batch else result)[: len(exact)].double().view(exact.shape)
             agrees = (found == exact) | (found.isnan() & exact.isnan())
-            error = (found - exact).abs() * (found + exact if task.entry.key == "jensenshannon" else 1)
-            return torch.where(agrees, 0, error / allowed).nan_to_num(math.inf).max().item()
+            return (
+                torch.where(agrees, 0, excess(found, exact).abs() / allowed).nan_to_num(math.inf).max().item()
+            )
 
         return judge
+
+    def _count_judge(self, beyond: Tensor, allowed: Tensor) -> accuracy.Judge:
+        """An entry that is `beyond` the radius by less than its allowed error may count or not."""
+        fewest, most = ((beyond <= margin).sum(-1) for margin in (-allowed, allowed))
+
+        def judge(result: Tensor) -> float:
+            found = (result[0] if self.size.batch else result)[: len(beyond)]
+            return 0 if ((fewest <= found) & (found <= most)).all() else math.inf
+
+        return judge
+
+
+def _size(exact: Tensor, least: float) -> Tensor:
+    return exact.double().nan_to_num(0, 0, 0).abs().max().clamp(min=least)
 
 
 def _forward(function: peers.Peer, x: Tensor, y: Tensor) -> Tensor:
