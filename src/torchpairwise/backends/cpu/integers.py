@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from .strip import Strip
     from .tile import Tile
 
+# How many samples are prepared together, and so how far ahead to prefetch.
+AHEAD = 8
 MOST_FEATURES = 2**20
 
 
@@ -122,10 +124,11 @@ def _round(sample: Pointwise, words: Node, target: Pointer) -> list[Value]:
 
 
 def _prefetch_next(sample: Pointwise, words: Node, first: Value, count: int) -> None:
-    """Rounding reads no memory, so the same features of the next sample can arrive meanwhile."""
+    """Rounding reads no memory, so the same features of a later sample can arrive meanwhile."""
     for node in walk(words.args[:1], lambda node: node.axes != words.axes):
         if node.op == "operand" and node.axes == words.axes and node.feature is not None:
-            following = sample.address(node.attribute) + sample.frame[f"stride {node.attribute} {node.axes}"]
+            stride = sample.frame[f"stride {node.attribute} {node.axes}"]
+            following = sample.address(node.attribute) + AHEAD * stride
             for place in range(0, count, 8 * CACHE_LINE // BITS[following.element]):
                 (following + first + place).prefetch()
 

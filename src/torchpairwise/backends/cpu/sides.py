@@ -41,30 +41,15 @@ class Samples:
         }
         self._fill = frame = kernel.routine("samples", "i64", "i64", "i64", "i64")
         first, spacing, last, count = frame.arguments
-        consecutive = select(spacing.eq(1), smaller(last + 1 - first, count), 0)
-        strip = Strip(
-            frame,
-            axis,
-            lambda slot: {axis: smaller(first + slot * spacing, last)},
-            count,
-            stored,
-            capacity,
-            consecutive,
-            1 if rarely else MOST_COMPANY,
-        )
-        strip.remember(nodes, slots)
-        vectors = [
-            node for node in nodes if node.feature is not None and node.op not in ("words", "integers")
-        ]
-        strip.store_vectors({node: self.at(frame, node) for node in vectors})
-        words = [node for node in nodes if node.op == "words"]
-        for [(slot, sample)] in strip.points(words) if words else ():
-            for node in words:
-                bits.pack(sample, node, self.at(frame, node, slot))
-        for node in nodes:
-            if node.op == "integers":
-                integers.pack(strip, node, functools.partial(self.at, frame, node))
-        strip.store({node: self.at(frame, node) for node in nodes if node.feature is None})
+        # Rounding to integers hides the wait for the next samples, if no earlier stage has read them yet.
+        length = integers.AHEAD if any(node.op == "integers" for node in nodes) else capacity
+        for top in frame.function.range(0, count, length):
+            start, taken = first + top * spacing, smaller(count - top, length)
+            at = functools.partial(_sample, axis, start, spacing, last)
+            consecutive = larger(select(spacing.eq(1), smaller(last + 1 - start, taken), 0), 0)
+            strip = Strip(frame, axis, at, taken, stored, length, consecutive, 1 if rarely else MOST_COMPANY)
+            strip.remember(nodes, slots)
+            _store(strip, {node: self.at(frame, node, top) for node in nodes})
 
     def at(self, frame: Frame, node: Node, slot: Operand = 0) -> Pointer:
         return frame.buffer(self.buffers[node]) + frame.pitch(node.feature) * slot
@@ -72,6 +57,26 @@ class Samples:
     def fill(self, frame: Frame, first: Operand, last: Operand, count: Operand, spacing: Operand = 1) -> None:
         """Slots past the last sample repeat it, so that padding is as harmless as real data."""
         frame.call(self._fill, first, spacing, last, count)
+
+
+def _sample(axis: int, first: Value, spacing: Value, last: Value, slot: Value) -> dict[int, Value]:
+    return {axis: smaller(first + slot * spacing, last)}
+
+
+def _store(strip: Strip, homes: dict[Node, Pointer]) -> None:
+    def at(node: Node, slot: Value) -> Pointer:
+        return homes[node] + slot * strip.frame.pitch(node.feature)
+
+    featured = [node for node in homes if node.feature is not None]
+    strip.store_vectors({node: homes[node] for node in featured if node.op not in ("words", "integers")})
+    words = [node for node in featured if node.op == "words"]
+    for [(slot, sample)] in strip.points(words) if words else ():
+        for node in words:
+            bits.pack(sample, node, at(node, slot))
+    for node in featured:
+        if node.op == "integers":
+            integers.pack(strip, node, functools.partial(at, node))
+    strip.store({node: home for node, home in homes.items() if node.feature is None})
 
 
 class Uniforms:
