@@ -1,6 +1,8 @@
 """Every Python block of the manual runs, in order, in one namespace for each page."""
 
+import html
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -32,3 +34,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_chart_shows_the_current_figures():
+    bars = runpy.run_path(str(ROOT / "tools" / "chart.py"))["bars"]()
+    shown = re.findall(r">([^<>]+× [^<>]+)</text>", (ROOT / "docs" / "ratios.svg").read_text("utf-8"))
+    assert [html.unescape(text) for text in shown] == [caption for *_, caption in bars], "run tools/chart.py"

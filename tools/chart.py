@@ -30,17 +30,16 @@ def bars() -> list[tuple[str, float, str]]:
     """Each one's label, length and caption."""
     page = (DOCS / "performance.md").read_text("utf-8")
     rows = {name: (float(ratio), peer.partition(",")[0]) for name, peer, ratio in ROW.findall(page)}
-    return [(label, rows[name][0], "{:.1f}× {}".format(*rows[name])) for name, label in HEADLINES.items()]
+    return [(label, rows[name][0], "{:.3g}× {}".format(*rows[name])) for name, label in HEADLINES.items()]
 
 
 def main() -> None:
     labels, ratios, captions = zip(*bars(), strict=True)
     plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "", "text.color": INK, "font.size": 9}
     figure, axes = plt.subplots(figsize=(8, 4), layout="constrained")
-    axes.bar_label(
-        axes.barh(labels, [ratio - 1 for ratio in ratios], 0.65, 1, color=BAR), captions, padding=4
-    )
-    axes.set(xscale="log", xlim=(0.9, 128), xlabel="The fastest peer's time over ours")
+    widths, lefts = [abs(ratio - 1) for ratio in ratios], [min(ratio, 1) for ratio in ratios]
+    axes.bar_label(axes.barh(labels, widths, 0.65, lefts, color=BAR), captions, padding=4)
+    axes.set(xscale="log", xlim=(0.9, 170), xlabel="The fastest peer's time over ours")
     axes.set_xticks([1, 2, 4, 8, 16, 32], ["1×", "2×", "4×", "8×", "16×", "32×"])
     axes.axvline(1, color=INK, linewidth=0.8)
     axes.tick_params(which="both", length=0)
