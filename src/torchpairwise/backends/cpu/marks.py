@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ...formula.graph import FOLDS, PAIR, Node, frontier
 from .elementwise import Evaluator
 from .pointwise import Pointwise, folded
+from .strip import MOST_COMPANY
 from .values import Operand, Pointer, Value, intrinsic, select, smaller
 
 if TYPE_CHECKING:
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 
 # Each lane gathers the marks of a run of rows in one word.
 SHORTEST_RUN, LONGEST_RUN = 2, 24
-# In a batch, several pairs share a loop over the features, so as not to wait for its additions.
-BATCH, COMPANY = 32, 4
+# In a batch, several pairs share a loop over the features, as in a strip.
+BATCH = 32
 
 # Of a row and a lane.
 Test = Callable[[Value, Value], Value]
@@ -74,7 +75,7 @@ class Marks:
             place.value += rest.eq(0).to("i64")
             return row, lane, is_live(row, lane) if is_live else function.constant(1, "i1")
 
-        # Batches take longer to compile, which only the many marks of a bold search repay.
+        # Batches take longer to compile, which only the many marks of a bold search or a dot form repay.
         folds = (
             _first_folds(root)
             if tile.boldness and (tile.kernel.variant.dot_form or not tile.kernel.program.is_differentiable)
@@ -98,8 +99,8 @@ def _batch(
     tile: Tile, folds: list[Node], rows: Pointer, lanes: Pointer, count: Value
 ) -> Iterator[tuple[Value, Value, Pointwise]]:
     sums = {fold: tile.function.allocate(tile.kernel.real, BATCH) for fold in folds}
-    for top in tile.function.range(0, count, COMPANY):
-        slots = [smaller(top + n, count - 1) for n in range(COMPANY)]
+    for top in tile.function.range(0, count, MOST_COMPANY):
+        slots = [smaller(top + n, count - 1) for n in range(MOST_COMPANY)]
         for n, values in enumerate(folded([tile.pair(rows[slot], lanes[slot]) for slot in slots], folds)):
             for buffer, value in zip(sums.values(), values, strict=True):
                 buffer[top + n] = value

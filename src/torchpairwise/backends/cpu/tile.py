@@ -212,9 +212,10 @@ class Tile:
                 for _ in self.materialise(words.args):
                     pass
                 with self.function.when(self._is_needed(node)):
-                    (sum_interleaved if is_interleaved(node, self.kernel) else Tile._fold)(
-                        self, words, buffer
-                    )
+                    if is_interleaved(node, self.kernel):
+                        sum_interleaved(self, words, buffer)
+                    else:
+                        self._fold(words, buffer)
             self.buffers[node] = buffer
 
     def materialise(self, terms: Sequence[Node], along: Sequence[Node] = ()) -> Iterator[Evaluator]:
